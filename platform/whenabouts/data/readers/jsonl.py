@@ -1,0 +1,34 @@
+"""JSON Lines: one object a line."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from whenabouts.data.readers.source import Record, Source
+from whenabouts.errors import InputError
+
+_OPENING = re.compile(r"\s*(\{|\[\s*[\[\]{])")
+_OBJECT_ON_AN_EARLY_LINE = re.compile(r'(?:.*\n){1,5}\{"\w+"\s*:')  # So that a comment above it is named as the fault.
+_REMEDY = "Write one whole JSON object on each line."
+
+# PyArrow's JSON reader refuses a column that mixes 7 and "7a", and guesses at types. Here a number that is not an
+# integer stays as it was typed until its column is known, so that a bare 150E6 can still be an id.
+_DECODER = json.JSONDecoder(parse_float=str)
+
+
+def recognises(source: Source) -> bool:
+    return bool(_OPENING.match(source.text) or _OBJECT_ON_AN_EARLY_LINE.match(source.text))
+
+
+def records(source: Source) -> Iterator[Record]:
+    for number, line in enumerate(re.split(r"\r\n?|\n", source.text), start=1):  # A sentence may hold U+2028.
+        if not line.strip():
+            continue
+        try:
+            cells = _DECODER.decode(line)
+        except (ValueError, RecursionError) as error:
+            cause = f"{error.msg}: column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            raise InputError(f"{source.name}, line {number}: this is not valid JSON ({cause}). {_REMEDY}") from error
+        if not isinstance(cells, dict):
+            raise InputError(f"{source.name}, line {number}: this is not a JSON object. {_REMEDY}")
+        yield Record(source.name, f"line {number}", cells)

@@ -1,0 +1,55 @@
+"""What every format is given, and what it gives back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol, Self
+
+from whenabouts.errors import InputError
+from whenabouts.storage import Location, PathLike
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, read once and shown to each format in turn."""
+
+    name: str
+    content: bytes
+
+    @classmethod
+    def of(cls, path: PathLike | Location) -> Self:
+        location = Location.of(path)
+        return cls(str(location), location.read_bytes())
+
+    @cached_property
+    def text(self) -> str:
+        try:
+            return self.content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = self.content.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{self.name}, line {line}: this is not UTF-8 text. "
+                'Save the file as UTF-8; in a spreadsheet, choose "CSV UTF-8".'
+            ) from error
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One entry of a file, not yet checked."""
+
+    file: str
+    place: str  # Where a person would look for it, as in "line 7".
+    cells: Mapping[str, object]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.file}, {self.place}: {problem}")
+
+
+class Format(Protocol):
+    """A module that reads one kind of file."""
+
+    def recognises(self, source: Source) -> bool:
+        """Whether the content is of this kind. File names are not to be trusted."""
+
+    def records(self, source: Source) -> Iterator[Record]:
+        """The file's entries, under the native column names and in seconds."""
