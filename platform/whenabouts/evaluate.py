@@ -1,0 +1,78 @@
+"""Scores any system's predictions against a label file."""
+
+# Q queries, K ranked predictions. NaN pads K.
+
+import logging
+
+import numpy as np
+
+from whenabouts.data.predictions import read_predictions
+from whenabouts.data.readers import read_rows
+from whenabouts.data.repair import EMPTY_SPAN, repair
+from whenabouts.data.rows import Prediction, Row, by_query
+from whenabouts.data.truth import Truth
+from whenabouts.errors import InputError, some_of
+from whenabouts.metrics import RANKS, Floats, Scores
+from whenabouts.storage import Location, PathLike
+
+log = logging.getLogger("whenabouts")
+
+
+def evaluate(labels: PathLike, predictions: PathLike) -> Scores:
+    """Scores in percent, over every query in `labels` that has an exact span. Predictions are matched by id."""
+    labels_file, predictions_file = Location.of(labels), Location.of(predictions)
+    rows = read_rows(labels_file)
+    groups = _scorable(rows, labels_file)
+    by_id = {prediction.id: prediction for prediction in read_predictions(predictions_file)}
+    matched = _match([group[0] for group in groups], by_id, predictions_file)
+    if strays := sorted(by_id.keys() - {row.id for row in rows}):
+        log.warning("%s: ids that are not in the labels are ignored: %s.", predictions_file, some_of(strays))
+
+    truth = Truth.of(groups)
+    if truth.without_duration:
+        log.warning(
+            "%s: %d of %d queries have no duration, so their spans are not clipped to the video and discounted recall "
+            "is left out. Add a duration column to get it.",
+            labels_file,
+            truth.without_duration,
+            len(truth),
+        )
+    return truth.score(_ranked_spans(matched))
+
+
+def _scorable(rows: list[Row], file: Location) -> list[list[Row]]:
+    """The queries that have an exact span, each with its right answers fitted to the video."""
+    exact, repairs = repair([row for row in rows if row.span is not None])
+    if not exact:
+        raise InputError(f"{file} has no exact span to score against. Give labels with start and end.")
+    if len(exact) < len(rows):
+        log.warning("%s: %d of %d rows have no exact span and are left out.", file, len(rows) - len(exact), len(rows))
+    if repairs[EMPTY_SPAN]:
+        log.warning("%s: %s count as misses (%d).", file, EMPTY_SPAN, repairs[EMPTY_SPAN])
+    return by_query(exact)
+
+
+def _match(queries: list[Row], by_id: dict[str, Prediction], file: Location) -> list[Prediction]:
+    if unanswered := [row.id for row in queries if row.id not in by_id or not by_id[row.id].spans]:
+        raise InputError(
+            f"{file} has no prediction for {len(unanswered)} of {len(queries)} queries (id {some_of(unanswered)}). "
+            "Predict at least one span for each, under the id that it has in the labels."
+        )
+    for row in queries:
+        if by_id[row.id].video not in ("", row.video):
+            raise InputError(
+                f"{file} predicts id {row.id!r} in video {by_id[row.id].video!r}, but the labels put it in "
+                f"{row.video!r}. Check that both files come from the same rows, in the same order if they have no ids."
+            )
+    # Only a warning, since some systems write back the sentence as they tokenised it.
+    if reworded := [row.id for row in queries if by_id[row.id].query not in ("", row.query)]:
+        log.warning("%s: the query differs from the labels' for id %s. Check the ids.", file, some_of(reworded))
+    return [by_id[row.id] for row in queries]
+
+
+def _ranked_spans(predictions: list[Prediction]) -> Floats:
+    spans_QK2 = np.full((len(predictions), max(RANKS), 2), np.nan)
+    for spans_K2, prediction in zip(spans_QK2, predictions, strict=True):
+        best = [span[:2] for span in prediction.spans[: len(spans_K2)]]
+        spans_K2[: len(best)] = best
+    return spans_QK2
