@@ -9,7 +9,7 @@ from whenabouts.data.predictions import write_predictions
 from whenabouts.data.rows import Prediction, Row
 from whenabouts.data.writers import write_rows
 from whenabouts.errors import InputError
-from whenabouts.evaluate import evaluate
+from whenabouts.evaluation import evaluate
 
 BENCHMARKS = Path(__file__).parents[2] / "shared" / "data" / "benchmarks"
 

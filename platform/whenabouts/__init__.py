@@ -1,0 +1,47 @@
+"""Train models that find the moment of a video that a sentence describes, from labels that cost little.
+
+The names here are the public interface. Each is imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from whenabouts.api.demonstration import demo as demo
+    from whenabouts.api.training import train as train
+    from whenabouts.data.readers import read_rows as read_rows
+    from whenabouts.data.rows import Prediction as Prediction
+    from whenabouts.data.rows import Row as Row
+    from whenabouts.errors import InputError as InputError
+    from whenabouts.errors import WhenaboutsError as WhenaboutsError
+    from whenabouts.evaluation import evaluate as evaluate
+    from whenabouts.predictor import Predictor as Predictor
+    from whenabouts.predictor import predict as predict
+    from whenabouts.tracking.ui import ui as ui
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "demo": "api.demonstration",
+    "train": "api.training",
+    "predict": "predictor",
+    "evaluate": "evaluation",
+    "ui": "tracking.ui",
+    "Predictor": "predictor",
+    "read_rows": "data.readers",
+    "Row": "data.rows",
+    "Prediction": "data.rows",
+    "WhenaboutsError": "errors",
+    "InputError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'whenabouts' has no attribute {name!r}")
+    return getattr(import_module(f"whenabouts.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from whenabouts.cli import main
+
+main()

@@ -1,0 +1,42 @@
+"""Commands that make runs, and the one that browses them."""
+
+from contextlib import suppress
+from shlex import quote
+from typing import Annotated
+
+import typer
+
+import whenabouts
+from whenabouts.cli.common import Words, job_and_overrides, resumable, show_result
+
+
+def demo(out: Annotated[str, typer.Option(metavar="DIR", help="The run folder to make.")] = "runs/demo") -> None:
+    """Generate a small data set, and train on its clicks."""
+    with resumable():
+        show_result(whenabouts.demo(out))
+    run, more = quote(out), quote(f"{out.rstrip('/')}-exact")
+    typer.echo(f"""
+The data is generated, so these scores show only that everything works. Next:
+
+  whenabouts predict {run} --queries {run}/data/test.jsonl --features {run}/data/features --out answers.jsonl
+  whenabouts evaluate --labels {run}/data/test.jsonl --predictions answers.jsonl
+  whenabouts train {run}/data/demo.yaml labels.exact=0.1 --out {more}
+  whenabouts ui""")
+
+
+def train(out: Annotated[str, typer.Option(metavar="RUN", help="The run folder.")], words: Words = None) -> None:
+    """Train a model. The same command resumes an unfinished run.
+
+    Example: `whenabouts train data.train=clicks.csv data.features=features --out runs/first`
+    """
+    with resumable():
+        show_result(whenabouts.train(*job_and_overrides(words), out=out))
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port on 127.0.0.1.")] = 5000,
+    uri: Annotated[str | None, typer.Option(help="Another MLflow database than the default one.")] = None,
+) -> None:
+    """Browse this machine's runs in MLflow."""
+    with suppress(KeyboardInterrupt):
+        whenabouts.ui(port=port, uri=uri)

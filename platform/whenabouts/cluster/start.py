@@ -1,0 +1,125 @@
+"""Joins a Ray cluster, or starts a private Ray that contacts nothing outside this machine."""
+
+import logging
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import whenabouts
+from whenabouts.errors import InputError, WhenaboutsError
+from whenabouts.progress import log
+
+PACKAGE = Path(whenabouts.__file__).parent
+LOCAL_OBJECT_STORE = 2**29  # Features never pass through it, and Ray would reserve a third of the memory.
+
+EVERYWHERE = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Loopback only, on Linux too.
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_PROMETHEUS_HOST": "DISABLED",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # One for the process, because Ray keeps the first that it reads.
+    "RAY_enable_worker_prestart": "0",  # Workers started ahead would have the wrong HOME, and go unused.
+}
+
+
+def local_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def is_local(address: str | None) -> bool:
+    """Whether `connected` would start a Ray of its own."""
+    return not (address or os.environ.get("RAY_ADDRESS") or _is_connected())
+
+
+@contextmanager
+def connected(address: str | None) -> Iterator[None]:
+    """Ray, for the length of the block. A connection that the caller already made is used and left open."""
+    if _is_connected():
+        yield
+        return
+    with _private_ray() if is_local(address) else _cluster(address or os.environ["RAY_ADDRESS"]):
+        yield
+
+
+@contextmanager
+def private_home() -> Iterator[str]:
+    """A new Ray head asks three cloud metadata addresses where it is, unless its home holds this file."""
+    with tempfile.TemporaryDirectory(prefix="whenabouts-") as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield home
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+@contextmanager
+def _private_ray() -> Iterator[None]:
+    log.info("Starting Ray on this machine")
+    with environment(PRIVATE | EVERYWHERE), private_home() as home:
+        import ray
+
+        ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # The caller may have imported Ray before the switch.
+        variables = {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        try:
+            with environment({"HOME": home}):
+                _init(
+                    address="local",
+                    num_cpus=local_cpus(),
+                    include_dashboard=False,
+                    object_store_memory=LOCAL_OBJECT_STORE,
+                    runtime_env={"env_vars": variables},
+                )
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise InputError(f"{address} is not a Ray head's HOST:PORT. From outside a cluster, use `whenabouts submit`.")
+    import ray
+
+    is_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ  # A job has brought its code, and may not add to it.
+    log.info("Joining the Ray cluster at %s", address)
+    try:
+        _init(
+            address=address, runtime_env={"env_vars": EVERYWHERE} | ({} if is_job else {"py_modules": [str(PACKAGE)]})
+        )
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    try:
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        raise WhenaboutsError(f"Cannot reach Ray at {options['address']}: {error!s:.300}") from error

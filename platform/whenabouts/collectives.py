@@ -1,0 +1,62 @@
+"""How a batch is shared among workers without changing the maths."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Rows `rank`, `rank + workers`, ... of a global batch of `total` rows."""
+
+    total: int
+    rank: int = 0
+    workers: int = 1
+
+    @classmethod
+    def of(cls, total: int) -> "Shard":
+        """This process's share."""
+        return cls(total, dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else cls(total)
+
+    @property
+    def own(self) -> slice:
+        return slice(self.rank, None, self.workers)
+
+    def sum(self, values: Tensor) -> Tensor:
+        """The sum over workers, with gradients."""
+        return values if self.workers == 1 else _SumOverWorkers.apply(values)  # type: ignore[no-untyped-call]
+
+    def gather(self, own_rows: Tensor) -> Tensor:
+        """Every worker's rows in the global batch's order, with gradients."""
+        if self.workers == 1:
+            return own_rows
+        all_rows = own_rows.new_zeros(self.total, *own_rows.shape[1:])
+        all_rows[self.own] = own_rows
+        return self.sum(all_rows)
+
+    def diagonal(self, device: torch.device) -> Tensor:
+        """Own rows against gathered rows: true where they are the same row."""
+        return torch.eye(self.total, dtype=torch.bool, device=device)[self.own]
+
+    def rand(self, *shape: int, device: torch.device) -> Tensor:
+        """Uniform noise for each own row. Workers share a seed, so a row's noise is the same on any of them."""
+        return torch.rand(self.total, *shape, device=device)[self.own]
+
+
+class _SumOverWorkers(torch.autograd.Function):
+    @staticmethod
+    def forward(_context: Any, values: Tensor) -> Tensor:
+        return _all_reduce(values)
+
+    @staticmethod
+    def backward(_context: Any, gradient: Tensor) -> Tensor:
+        return _all_reduce(gradient)
+
+
+def _all_reduce(values: Tensor) -> Tensor:
+    total = values.clone(memory_format=torch.contiguous_format)
+    dist.all_reduce(total)
+    return total

@@ -1,0 +1,1 @@
+"""Label rows, features, sentences, and the batches made of them."""

@@ -1,0 +1,77 @@
+"""Simulates a smaller labelling budget on rows that have exact spans."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from whenabouts.data.rows import Row
+from whenabouts.section import Rate, Section, Share
+
+
+class Budget(Section):
+    exact: Share = 1.0
+    """The share of training rows that keep their exact span."""
+    rest: Literal["frame", "clip", "none"] = "frame"
+    """What the other rows keep: a click, a short clip or nothing."""
+    clip_seconds: PositiveFloat = 2.0
+    """The length of a simulated clip."""
+    sampling: Literal["uniform", "gaussian", "start"] | None = None
+    """Redraws every click: evenly, near the middle or near the start. Unset, a row's own click is kept."""
+    missed: Rate = 0.0
+    """The share of clicks that are moved outside their moment."""
+
+
+def apply_budget(rows: list[Row], budget: Budget, seed: int) -> list[Row]:
+    """The rows as a run may see them. For one seed, a larger budget keeps every span that a smaller one keeps."""
+    rng = np.random.default_rng(seed)
+    spanned = rng.permutation([index for index, row in enumerate(rows) if row.span])
+    count = round(budget.exact * len(spanned))
+    kept = set(spanned[: max(count, 1) if budget.exact else 0].tolist())
+    visible = []
+    for index, row in enumerate(with_clicks(rows, budget, seed)):
+        hidden = {} if index in kept else {"start": None, "end": None}
+        if index not in kept and budget.rest == "none":
+            hidden |= {"glance": None, "glance_end": None}
+        visible.append(replace(row, **hidden))  # type: ignore[arg-type]
+    return visible
+
+
+def with_clicks(rows: list[Row], budget: Budget, seed: int) -> list[Row]:
+    """Gives each row that has a span the click or clip that a person might have made in its place."""
+    luck_N3 = np.random.default_rng([seed, 1]).random((len(rows), 3))
+    return [_with_click(row, budget, *luck) for row, luck in zip(rows, luck_N3.tolist(), strict=True)]
+
+
+def _with_click(row: Row, budget: Budget, where: float, miss: float, stray: float) -> Row:
+    if row.span is None or row.duration is None:
+        return row
+    start, end = row.span
+    click, clip_end = row.glance, row.glance_end
+    if click is None or budget.sampling:
+        click, clip_end = start + _PLACES[budget.sampling or "uniform"](where) * (end - start), None
+    if budget.rest != "clip":
+        clip_end = None
+    elif clip_end is None:
+        click = max(start, min(click, end - budget.clip_seconds))
+        clip_end = max(click, min(end, click + budget.clip_seconds))
+    if miss < budget.missed and (outside := row.duration - (end - start)) > 0:
+        moved = stray * outside + (end - start) * (stray * outside >= start)
+        click, clip_end = moved, clip_end and min(row.duration, moved + clip_end - click)
+    return replace(row, glance=click, glance_end=clip_end)
+
+
+def _near_the_middle(luck: float) -> float:
+    """A normal distribution whose three sigmas reach the ends, cut off there."""
+    normal = NormalDist(0.5, 1 / 6)
+    return normal.inv_cdf(normal.cdf(0) + luck * (normal.cdf(1) - normal.cdf(0)))
+
+
+_PLACES: dict[str, Callable[[float], float]] = {
+    "uniform": lambda luck: luck,
+    "gaussian": _near_the_middle,
+    "start": lambda luck: 1 - (1 - luck) ** (1 / 3),  # Beta(1, 3): half of the clicks fall in the first fifth.
+}

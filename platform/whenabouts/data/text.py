@@ -1,0 +1,80 @@
+"""Sentences to vectors. Each sentence is encoded once, and cached by its content."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from whenabouts.data.pack import Vectors, digest
+from whenabouts.errors import InputError, WhenaboutsError
+from whenabouts.progress import log, tracked
+from whenabouts.storage import Location, cache_folder
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+CHUNK = 512
+
+
+class TextEncoder:
+    """A frozen sentence-transformers model, by hub name or folder.
+
+    A sentence becomes one array: its sentence vector, then a vector for each word.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        files = Location.of(name).files(recursive=True) if Path(name).is_dir() else []
+        self.identity = digest([name, [(info.path, info.size, info.mtime_ns) for info in files]])
+
+    def encode(self, sentences: list[str]) -> Iterator[Vectors]:
+        for start in tracked(range(0, len(sentences), CHUNK), f"Encoding sentences, in blocks of {CHUNK}"):
+            try:
+                yield from self._through_cache(sentences[start : start + CHUNK])
+            except sqlite3.Error as error:
+                raise WhenaboutsError(f"Cannot use the sentence cache in {cache_folder()}: {error}.") from error
+
+    def _through_cache(self, sentences: list[str]) -> list[Vectors]:
+        with closing(sqlite3.connect(cache_folder() / f"sentences-{self.identity}.db", timeout=600)) as cache, cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS encoded (sentence TEXT PRIMARY KEY, width INT, vectors BLOB)")
+
+            def stored(sentence: str) -> Any:
+                return cache.execute("SELECT width, vectors FROM encoded WHERE sentence = ?", [sentence]).fetchone()
+
+            if new := [sentence for sentence in sentences if stored(sentence) is None]:
+                cache.executemany(
+                    "INSERT OR IGNORE INTO encoded VALUES (?, ?, ?)",
+                    [
+                        (sentence, vectors.shape[1], vectors.astype(np.float16).tobytes())
+                        for sentence, vectors in zip(new, self._compute(new), strict=True)
+                    ],
+                )
+            return [np.frombuffer(blob, np.float16).reshape(-1, width) for width, blob in map(stored, sentences)]
+
+    def _compute(self, sentences: list[str]) -> list[Vectors]:
+        encoded = []
+        for output in self._model.encode(sentences, output_value=None, show_progress_bar=False):
+            sentence_D = output["sentence_embedding"].float().cpu().numpy()
+            words_MD = output["token_embeddings"][output["attention_mask"].bool()].float().cpu().numpy()
+            if len(sentence_D) != words_MD.shape[1]:
+                raise InputError(f"data.text_encoder: {self.name} gives words and sentences different widths.")
+            encoded.append(np.vstack([sentence_D, words_MD]))
+        return encoded
+
+    @cached_property
+    def _model(self) -> Any:
+        log.info("Loading the text encoder %s", self.name)
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        from sentence_transformers import SentenceTransformer  # Slow to import, and cached sentences need none of it.
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()  # type: ignore[no-untyped-call]
+        for local_files_only in (True, False):  # The hub is asked only for a model that is not here yet.
+            try:
+                return SentenceTransformer(self.name, local_files_only=local_files_only)
+            except (OSError, ValueError) as error:
+                reason = str(error).strip().splitlines()[0]
+        raise InputError(f"data.text_encoder: cannot load {self.name}. Give a hub name or a folder. {reason}")

@@ -1,0 +1,1 @@
+"""The one training loop. It knows no method by name, and runs with or without Ray."""

@@ -1,0 +1,89 @@
+"""AdamW with its schedule, clipping, loss scaling and weight average, as one resumable object."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from whenabouts.methods.base import TrainSettings
+
+
+def working_type(precision: str, device: torch.device) -> torch.dtype:
+    if precision == "auto" and device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+class Optimiser:
+    def __init__(self, module: nn.Module, settings: TrainSettings, total_steps: int, device: torch.device) -> None:
+        self.settings, self.total_steps, self.steps = settings, total_steps, 0
+        trained = [weight for weight in module.parameters() if weight.requires_grad]
+        matrices, vectors = [w for w in trained if w.dim() > 1], [w for w in trained if w.dim() <= 1]
+        self.weights: list[Tensor] = [*matrices, *vectors]
+        groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
+        self.adam = torch.optim.AdamW(groups, lr=settings.lr, weight_decay=settings.weight_decay, fused=True)
+        self.scaler = torch.GradScaler(device.type, enabled=working_type(settings.precision, device) == torch.float16)
+        self.average = [weight.detach().clone() for weight in self.weights] if settings.average else []
+
+    def learning_rate(self) -> float:
+        warmup, step = max(1.0, self.settings.warmup * self.total_steps), self.steps + 1
+        decay = {
+            "constant": 1.0,
+            "cosine": (1 + math.cos(math.pi * self.steps / self.total_steps)) / 2,
+            "inverse_sqrt": min(1.0, math.sqrt(warmup / step)),
+        }
+        return self.settings.lr * min(1.0, step / warmup) * decay[self.settings.schedule]
+
+    def step(self, loss: Tensor) -> None:
+        for group in self.adam.param_groups:
+            group["lr"] = self.learning_rate()
+        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.unscale_(self.adam)
+        nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
+        self.scaler.step(self.adam)
+        self.scaler.update()
+        self.adam.zero_grad()
+        self.steps += 1
+        if self.average:  # Early on the memory is shorter, so that the random start is soon forgotten.
+            memory = min(1 + self.steps / 3, max(1.0, self.settings.average * self.total_steps))
+            with torch.no_grad():
+                torch._foreach_lerp_(self.average, self.weights, 1 / memory)
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Puts the averaged weights in the module for a while."""
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def state(self) -> dict[str, Tensor]:
+        state = {"steps": torch.tensor(self.steps)}
+        state |= {f"average.{index}": weight for index, weight in enumerate(self.average)}
+        for index, moments in self.adam.state_dict()["state"].items():
+            state |= {f"adam.{index}.{name}": value for name, value in moments.items()}
+        scaler = self.scaler.state_dict()
+        return state | {f"scaler.{name}": torch.tensor(value, dtype=torch.float64) for name, value in scaler.items()}
+
+    def load(self, state: dict[str, Tensor]) -> None:
+        self.steps = int(state["steps"])
+        for index, weight in enumerate(self.average):
+            weight.copy_(state[f"average.{index}"])
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in state.items():
+            if key.startswith("adam."):
+                _, place, name = key.split(".")
+                moments.setdefault(int(place), {})[name] = value
+        self.adam.load_state_dict(self.adam.state_dict() | {"state": moments})
+        scaler = self.scaler.state_dict()
+        self.scaler.load_state_dict({name: type(fresh)(state[f"scaler.{name}"]) for name, fresh in scaler.items()})
+
+    @torch.no_grad()
+    def _swap(self) -> None:
+        for weight, average in zip(self.weights, self.average, strict=False):
+            held = weight.clone()
+            weight.copy_(average)
+            average.copy_(held)

@@ -1,0 +1,98 @@
+"""A run folder: what it holds, and whether a command may go on with it."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from whenabouts.data.predictions import write_predictions
+from whenabouts.data.writers import write_rows
+from whenabouts.engine.journal import Epoch
+from whenabouts.errors import InputError, some_of
+from whenabouts.predictor import FORMAT_VERSION
+from whenabouts.run import Outcome
+from whenabouts.settings import Flat, Settings, flatten, resolve
+from whenabouts.storage import Location
+from whenabouts.yaml_files import read_yaml
+
+Result = dict[str, Any]
+
+SETTINGS, STATE, RESULT, HISTORY = "settings.yaml", "run.json", "result.json", "history.jsonl"
+PSEUDO_LABELS, CHECKPOINTS = "pseudo_labels.jsonl", "checkpoints"
+VAL_PREDICTIONS, TEST_PREDICTIONS = "val_predictions.jsonl", "test_predictions.jsonl"
+FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    location: Location
+
+    @property
+    def checkpoints(self) -> Location:
+        return self.location / CHECKPOINTS
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.location / RESULT).exists()
+
+    def settings(self) -> Settings:
+        if not (self.location / SETTINGS).exists():
+            raise InputError(f"{self.location} is not a run folder: it has no {SETTINGS}.")
+        return resolve(flatten(read_yaml(self.location / SETTINGS)))
+
+    def state(self) -> dict[str, Any]:
+        """The data's fingerprints and the MLflow run. It is empty for a run that has not begun."""
+        file = self.location / STATE
+        state: dict[str, Any] = file.read_json() if file.exists() else {}
+        if state.get("format_version", 0) > FORMAT_VERSION:
+            raise InputError(f"{file} has format {state['format_version']}. Upgrade Whenabouts to read it.")
+        return state
+
+    def result(self) -> Result:
+        if not self.is_finished:
+            raise InputError(f"{self.location} is not a finished run: it has no {RESULT}.")
+        return dict((self.location / RESULT).read_json())
+
+    def history(self) -> list[Epoch]:
+        return [Epoch(**json.loads(line)) for line in (self.location / HISTORY).read_bytes().splitlines()]
+
+    def refuse_other_settings(self, settings: Settings) -> None:
+        if self.state():
+            refuse_changes(self.location, self.settings().flat(), settings.flat())
+        elif theirs := [name for name in (RESULT, HISTORY, CHECKPOINTS) if (self.location / name).exists()]:
+            raise InputError(f"{self.location} is not a run, and its {theirs[0]} would be lost. Choose another --out.")
+
+    def refuse_other_data(self, fingerprints: dict[str, str]) -> None:
+        before = self.state().get("fingerprints", fingerprints)
+        if changed := [f"data.{name}" for name in fingerprints if before.get(name) != fingerprints[name]]:
+            raise InputError(f"{some_of(changed)} changed after the run in {self.location} began. Choose a new --out.")
+
+    def begin(self, settings: Settings, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
+        (self.location / SETTINGS).write_bytes(settings.to_yaml())
+        state = {"format_version": FORMAT_VERSION, "fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
+        (self.location / STATE).write_json(state)
+
+    def finish(self, outcome: Outcome, seconds: float) -> Result:
+        """`result.json` comes last, so a folder that has it is whole."""
+        outcome.model.write(self.location)
+        if outcome.pseudo_labels:
+            write_rows(outcome.pseudo_labels, self.location / PSEUDO_LABELS)
+        for name, rows in [(VAL_PREDICTIONS, outcome.val_predictions), (TEST_PREDICTIONS, outcome.test_predictions)]:
+            if rows:
+                write_predictions(rows, self.location / name)
+        (self.location / HISTORY).write_bytes("".join(f"{json.dumps(asdict(e))}\n" for e in outcome.history).encode())
+        result = outcome.result | {"seconds": round(seconds, 1), "mlflow_run_id": self.state()["mlflow_run_id"]}
+        (self.location / RESULT).write_json(result)
+        self.checkpoints.remove_folder()
+        return result
+
+    def refile(self, mlflow_run_id: str) -> None:
+        """Points a finished run at its record, where that had to be made anew."""
+        for name, content in [(STATE, self.state()), (RESULT, self.result())]:
+            if content["mlflow_run_id"] != mlflow_run_id:
+                (self.location / name).write_json(content | {"mlflow_run_id": mlflow_run_id})
+
+
+def refuse_changes(folder: Location, before: Flat, now: Flat) -> None:
+    keys = [key for key in now | before if not key.startswith(FREE_SECTIONS) and before.get(key) != now.get(key)]
+    if changes := [f"{key} was {before.get(key)} and is now {now.get(key)}" for key in keys]:
+        raise InputError(f"{folder} was begun with other settings: {some_of(changes, 3)}. Choose a new --out.")

@@ -1,0 +1,127 @@
+"""A method is a sequence of stages. A stage supplies its batches, its named losses and its work between epochs."""
+
+# N rows, B batch, K ranked spans. Spans are shares of the video; a trailing 3 is (start, end, confidence).
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from whenabouts.data.batches import Batch, Loader
+from whenabouts.data.corpus import Indices, Split
+from whenabouts.models import Facts, Model, ModelSettings, build_model
+from whenabouts.models.fusion import Fusion
+from whenabouts.models.inference import ranked_spans
+from whenabouts.section import Rate, Section
+from whenabouts.spans import length
+
+LENGTH_QUANTILES = 101
+
+
+class TrainSettings(Section):
+    epochs: PositiveInt = 10
+    """Epochs for each stage."""
+    batch_size: PositiveInt = 64
+    """Rows in a step, over all workers."""
+    lr: PositiveFloat = 1e-3
+    """AdamW's peak learning rate."""
+    weight_decay: NonNegativeFloat = 0.01
+    """Decoupled decay of the weight matrices."""
+    schedule: Literal["cosine", "constant", "inverse_sqrt"] = "cosine"
+    """How the learning rate falls after the warm-up."""
+    warmup: Rate = 0.05
+    """The share of a stage's steps over which the learning rate rises."""
+    clip_norm: PositiveFloat = 5.0
+    """The largest gradient norm."""
+    average: Rate = 0.0
+    """Validates and keeps a moving average of the weights, whose memory is this share of the stage. 0 is off."""
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is mixed precision on a GPU and fp32 on a CPU. Predictions are always fp32."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a method may see. Spans that the budget hides, and test rows, are not here."""
+
+    train: Split
+    val: Split
+    loader: Loader
+    model_settings: ModelSettings
+    train_settings: TrainSettings
+    seed: int
+
+    def new_model(self, span_N2: Tensor, fusion: Fusion | None = None) -> Model[Any]:
+        """The run's model, untrained, told the lengths of the spans that it will train on."""
+        steps_N = length(span_N2).cpu().numpy() * self.loader.steps(self.train)
+        quantiles = np.nanquantile(steps_N, np.linspace(0, 1, LENGTH_QUANTILES))
+        corpus = self.loader.corpus
+        facts = Facts(corpus.videos.width, corpus.sentences.width, tuple(quantiles.tolist()), fusion and fusion.shape)
+        model = build_model(self.model_settings, facts)
+        if fusion:
+            model.get_submodule("fusion").load_state_dict(fusion.state_dict())
+        return model
+
+
+class Stage(nn.Module, ABC):
+    """Whatever must survive a restart is a parameter or a buffer, so that `state_dict` is the whole stage."""
+
+    name: str
+    model: Model[Any] | None
+    """What validation scores and the run keeps. A stage without one only makes pseudo-labels."""
+
+    def __init__(self, name: str, task: Task, settings: TrainSettings | None = None) -> None:
+        super().__init__()
+        self.name, self.task, self.train_settings = name, task, settings or task.train_settings
+
+    @abstractmethod
+    def batches(self, rng: np.random.Generator) -> list[Indices]:
+        """The training rows of each step of one epoch. Every epoch has the same number of steps."""
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Named, weighted loss terms, each with one value a row. Their means are summed and minimised."""
+
+    def before_epoch(self, epoch: int) -> None:
+        """Called with the weights as the optimiser left them."""
+
+    def after_epoch(self) -> dict[str, float]:
+        """Called with the weights that validation will see. Returns figures for the record."""
+        return {}
+
+    def answer(self, split: Split) -> Tensor:
+        """(N, K, 3) ranked spans for validation."""
+        assert self.model is not None
+        return ranked_spans(self.model, self.task.loader, split)
+
+    def pseudo_labels(self) -> Tensor | None:
+        """(N, 3) for the training rows, NaN where the stage has no label."""
+        return None
+
+
+class Method(Section, ABC):
+    """A method's settings, and the stages that they describe."""
+
+    default_model: ClassVar[str] = "span"
+    name: str
+
+    def check(self, train: Split) -> None:
+        """Raises InputError if the method cannot learn from these labels. It runs before any worker starts."""
+
+    def smallest_batch(self, train: TrainSettings) -> int:
+        """Each worker needs a row of every batch."""
+        return train.batch_size
+
+    @abstractmethod
+    def stages(self, task: Task) -> Iterator[Stage]:
+        """Each stage is trained, and left at its best epoch, before the next is asked for."""
+
+
+def with_exact_spans(label_N3: Tensor, train: Split) -> Tensor:
+    """Pseudo-labels in which every row that has an exact span keeps it, with full confidence."""
+    span_N2 = train.span_N2.to(label_N3.device)
+    return torch.where(span_N2[:, :1].isfinite(), nn.functional.pad(span_N2, (0, 1), value=1.0), label_N3)

@@ -1,0 +1,21 @@
+"""Partial-Full Union (Ju et al., 2023): a partial branch turns clicks into spans, and any model trains on those."""
+
+from collections.abc import Iterator
+
+from whenabouts.methods.base import Stage, Task, TrainSettings
+from whenabouts.methods.pfu.settings import PFUSettings
+from whenabouts.methods.pfu.stage import PartialStage
+from whenabouts.methods.supervised import SpanStage
+
+
+class PFU(PFUSettings):
+    def smallest_batch(self, train: TrainSettings) -> int:
+        return min(train.batch_size, self.clusters_per_batch * self.rows_per_cluster)
+
+    def stages(self, task: Task) -> Iterator[Stage]:
+        if not task.train.partial_N.any():
+            yield SpanStage("full", task)
+            return
+        partial = PartialStage(self, task)
+        yield partial
+        yield SpanStage("full", task, partial.pseudo_labels(), partial.fusion if self.shared else None)

@@ -1,0 +1,50 @@
+"""PFU's equations. Each loss gives one value a row."""
+
+# B own rows, G rows of the global batch, T steps, D width. Times are shares of the video.
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cosine_similarity, normalize, relu
+
+from whenabouts.models.layers import IMPOSSIBLE
+from whenabouts.spans import length
+
+
+def plateau(time_BT: Tensor, event_B2: Tensor, steepness: float) -> Tensor:
+    """A rising edge at the event's start times a falling edge at its end."""
+    return torch.sigmoid(steepness * (time_BT - event_B2[:, :1])) * torch.sigmoid(
+        steepness * (event_B2[:, 1:] - time_BT)
+    )
+
+
+def gaussian(time_BT: Tensor, event_B2: Tensor) -> Tensor:
+    """A bell that falls to one half at the event's ends."""
+    return 0.5 ** (2 * (time_BT - event_B2.mean(1, keepdim=True)) / length(event_B2)[:, None]).square()
+
+
+def grounding(event_B2: Tensor, clip_B2: Tensor) -> Tensor:
+    """Eq. 3: the event must hold the click or clip."""
+    return relu(torch.maximum(clip_B2[:, 1] - event_B2[:, 1], event_B2[:, 0] - clip_B2[:, 0]))
+
+
+def event_query(event_BD: Tensor, video_BD: Tensor, query_BD: Tensor, margin: float) -> Tensor:
+    """Eq. 5, raml: the query is nearer to the event than to the whole video."""
+    return relu(cosine_similarity(video_BD, query_BD) - cosine_similarity(event_BD, query_BD) + margin)
+
+
+def event_background(event_BD: Tensor, video_BD: Tensor, background_BD: Tensor, margin: float) -> Tensor:
+    """Eq. 6, raun: the event is nearer to the whole video than to the background."""
+    return relu(cosine_similarity(event_BD, background_BD) - cosine_similarity(event_BD, video_BD) + margin)
+
+
+def contrast(
+    anchor_BD: Tensor, other_GD: Tensor, positive_BG: Tensor, negative_BG: Tensor | None, temperature: float
+) -> Tensor:
+    """Eq. 7 and 8. With no negatives only the numerator is left. A row that has no positive costs nothing."""
+    logit_BG = (normalize(anchor_BD) @ normalize(other_GD).T).float() / temperature
+
+    def log_sum(chosen_BG: Tensor) -> Tensor:
+        return logit_BG.masked_fill(~chosen_BG, IMPOSSIBLE).logsumexp(1)
+
+    log_all_B = 1 / temperature if negative_BG is None else log_sum(positive_BG | negative_BG)
+    return torch.where(positive_BG.any(1), log_all_B - log_sum(positive_BG), 0.0)

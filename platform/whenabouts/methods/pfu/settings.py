@@ -1,0 +1,63 @@
+"""PFU's settings. Symbols and tables are the paper's."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from whenabouts.methods.base import Method
+from whenabouts.section import Rate
+
+Constraint = Literal["raml", "raun", "erml", "erun"]
+
+
+class PFUSettings(Method):
+    constraints: list[Constraint] = Field(["raml", "raun", "erml", "erun"], min_length=1)
+    """The contrastive constraints in use, Eq. 5 to 8 (Table 3)."""
+    query_margin: NonNegativeFloat = 0.25
+    """α in Eq. 5."""
+    background_margin: NonNegativeFloat = 0.32
+    """β in Eq. 6."""
+    inter_weight: NonNegativeFloat = 0.5
+    """λ in Eq. 4."""
+    grounding_weight: NonNegativeFloat = 3.0
+    """γ in Eq. 9. At 0, Eq. 3 is left out (Table 2)."""
+    temperature: PositiveFloat = 0.13
+    """τ in Eq. 7 and 8."""
+    representation: Literal["event", "video", "clip"] = "event"
+    """What Eq. 7 and 8 contrast (Table 4)."""
+    positives: Literal["similar", "augment"] = "similar"
+    """Rows of the same query cluster, or a perturbed copy of the row itself (Table 4)."""
+    negatives: bool = True
+    """Without negatives, Eq. 7 and 8 only pull positives together (Table 4)."""
+    mask: Literal["plateau", "gaussian"] = "plateau"
+    """The event mask's shape (Table 6)."""
+    steepness: PositiveFloat = 60.0
+    """k of the plateau, for time as a share of the video (Table 6)."""
+    cluster_threshold: float = Field(0.8, ge=-1, le=1)
+    """θ: the cosine similarity at which a sentence joins a cluster."""
+    clusters_per_batch: PositiveInt = 8
+    rows_per_cluster: PositiveInt = 4
+    width: PositiveInt = 64
+    """The width of the partial branch."""
+    layers: PositiveInt = 1
+    """Encoder layers and decoder layers of each cross-modal Transformer."""
+    heads: PositiveInt = 4
+    dropout: Rate = 0.1
+    lr: PositiveFloat = 4e-4
+    """The partial branch's learning rate."""
+    epochs: PositiveInt | None = None
+    """The partial branch's epochs, where they differ from `train.epochs`."""
+    width_range: float = Field(2.0, gt=1)
+    """The detector's width stays within this factor of the fixed window's."""
+    max_offset: NonNegativeFloat = 0.5
+    """The detector's offset stays within this many of the fixed window's widths."""
+    pool: Literal["fused", "unfused"] = "fused"
+    """Pools events from the fused features, as the paper does, or from those that have not seen the sentence."""
+    shared: bool = False
+    """Gives the second stage the first one's fused features (section 3.4), and not only its labels (appendix A.2)."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self

@@ -1,0 +1,148 @@
+"""Training the partial branch (Eq. 4 and 9), and reading its pseudo-labels."""
+
+# N rows, B own rows, G rows of the global batch, T steps, D width. Times are shares of the video.
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.data.batches import Batch, Inputs
+from whenabouts.data.corpus import Indices, Split
+from whenabouts.methods.base import Stage, Task, TrainSettings, with_exact_spans
+from whenabouts.methods.pfu import losses
+from whenabouts.methods.pfu.clusters import cluster, cluster_batches
+from whenabouts.methods.pfu.detector import Detector
+from whenabouts.methods.pfu.settings import PFUSettings
+from whenabouts.methods.priors import window_seconds
+from whenabouts.models.base import FusionShape
+from whenabouts.models.fusion import Fusion
+from whenabouts.models.inference import map_rows
+from whenabouts.models.layers import ChannelDropout, masked_mean
+from whenabouts.spans import covering
+
+AUGMENT_DROPOUT = 0.3
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The detected event, and the features of Eq. 2."""
+
+    span_B2: Tensor
+    event_BD: Tensor
+    background_BD: Tensor
+    video_BD: Tensor
+    clip_BD: Tensor
+    query_BD: Tensor
+
+    def representation(self, kind: str) -> Tensor:
+        return {"event": self.event_BD, "video": self.video_BD, "clip": self.clip_BD}[kind]
+
+
+class PartialStage(Stage):
+    def __init__(self, settings: PFUSettings, task: Task) -> None:
+        recipe = TrainSettings(
+            epochs=settings.epochs or task.train_settings.epochs,
+            batch_size=settings.clusters_per_batch * settings.rows_per_cluster,
+            lr=settings.lr,
+            weight_decay=0.0,
+            schedule="constant",
+            warmup=0.0,
+            precision=task.train_settings.precision,
+        )
+        super().__init__("partial", task, recipe)
+        self.settings, self.model = settings, None
+        corpus = task.loader.corpus
+        shape = FusionShape(settings.width, settings.layers, settings.heads)
+        self.fusion = Fusion(shape, corpus.videos.width, corpus.sentences.width, settings.dropout)
+        self.detector = Detector(settings, window_seconds(task.train, task.val))
+        self.augment = ChannelDropout(AUGMENT_DROPOUT)
+
+        self.rows = np.flatnonzero(task.train.clicked_N)
+        distinct_S, sentence_N = np.unique(task.train.sentence_N, return_inverse=True)
+        sentence_SD = corpus.sentences.values[torch.from_numpy(corpus.sentences.starts[distinct_S])]
+        self.cluster_N = nn.Buffer(torch.from_numpy(cluster(sentence_SD, settings.cluster_threshold)[sentence_N]))
+        self.clip_N2 = nn.Buffer(task.train.clip_N2.clone())
+        self.label_N3 = nn.Buffer(torch.full((len(task.train), 3), torch.nan))
+
+    def batches(self, rng: np.random.Generator) -> list[Indices]:
+        shape = (self.settings.clusters_per_batch, self.settings.rows_per_cluster)
+        return cluster_batches(self.rows, self.cluster_N.cpu().numpy(), *shape, rng)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        settings, inputs, shard = self.settings, batch.inputs, batch.inputs.shard
+        clip_B2 = self.clip_N2[batch.row_B]
+        pooled = self.pool(inputs, clip_B2)
+        anchor_BD = pooled.representation(settings.representation)
+
+        itself_BG = shard.diagonal(clip_B2.device)
+        if settings.positives == "similar":
+            cluster_B = self.cluster_N[batch.row_B]
+            positive_BG = cluster_B[:, None] == shard.gather(cluster_B)
+            other_BD, other_positive_BG = anchor_BD, positive_BG & ~itself_BG
+        else:
+            copy = self.pool(replace(inputs, video_BTD=self.augment(inputs.video_BTD, shard)), clip_B2)
+            positive_BG = other_positive_BG = itself_BG
+            other_BD = copy.representation(settings.representation)
+        negative_BG = ~positive_BG if settings.negatives else None
+
+        def inter_sample(target_BD: Tensor, wanted_BG: Tensor) -> Tensor:
+            target_GD = shard.gather(target_BD)
+            return settings.inter_weight * losses.contrast(
+                anchor_BD, target_GD, wanted_BG, negative_BG, settings.temperature
+            )
+
+        constraints = {
+            "raml": losses.event_query(pooled.event_BD, pooled.video_BD, pooled.query_BD, settings.query_margin),
+            "raun": losses.event_background(
+                pooled.event_BD, pooled.video_BD, pooled.background_BD, settings.background_margin
+            ),
+            "erml": inter_sample(pooled.query_BD, positive_BG),
+            "erun": inter_sample(other_BD, other_positive_BG),
+        }
+        terms: dict[str, Tensor] = {name: constraints[name] for name in settings.constraints}
+        if settings.grounding_weight:
+            terms["grounding"] = settings.grounding_weight * losses.grounding(pooled.span_B2, clip_B2)
+        return terms
+
+    def pool(self, inputs: Inputs, clip_B2: Tensor) -> Pooled:
+        timeline, mask_BT = inputs.timeline, inputs.mask_BT
+        unfused = self.fusion.project(inputs)
+        video_BTD, words_BMD = self.fusion(*unfused, inputs)
+        span_B2 = self.detector(video_BTD, masked_mean(words_BMD, inputs.word_mask_BM), clip_B2, timeline)
+        if self.settings.pool == "unfused":
+            video_BTD, words_BMD = unfused
+        if self.settings.mask == "plateau":
+            event_BT = losses.plateau(timeline.centres(), span_B2, self.settings.steepness)
+        else:
+            event_BT = losses.gaussian(timeline.centres(), span_B2)
+        weight_B4T = torch.stack([event_BT, 1 - event_BT, mask_BT, timeline.inside(clip_B2)], dim=1)
+        pooled_B4D = (weight_B4T * mask_BT[:, None] / timeline.steps_B[:, None, None]) @ video_BTD
+        event_BD, background_BD, video_BD, clip_BD = pooled_B4D.float().unbind(1)
+        query_BD = masked_mean(words_BMD, inputs.word_mask_BM).float()
+        return Pooled(span_B2, event_BD, background_BD, video_BD, clip_BD, query_BD)
+
+    def after_epoch(self) -> dict[str, float]:
+        self.label_N3.copy_(with_exact_spans(self.answer(self.task.train)[:, 0], self.task.train))
+        sizes = self.cluster_N.bincount()
+        return {"clusters": len(sizes), "largest_cluster_share": float(sizes.max() / sizes.sum())}
+
+    def answer(self, split: Split) -> Tensor:
+        """Each clicked row's event, scored by its likeness to the query. Validation rows show their clicks only."""
+        clip_N2 = split.clip_N2.to(self.label_N3.device)
+
+        def detect(batch: Batch) -> Tensor:
+            clip_B2 = clip_N2[batch.row_B]
+            pooled = self.pool(batch.inputs, clip_B2)
+            likeness_B = (1 + F.cosine_similarity(pooled.event_BD, pooled.query_BD)) / 2
+            return torch.cat([covering(pooled.span_B2, clip_B2), likeness_B[:, None].clamp(0, 1)], dim=1)
+
+        answer_N13 = torch.full((len(split), 1, 3), torch.nan, device=clip_N2.device)
+        rows = np.flatnonzero(split.clicked_N)
+        answer_N13[torch.from_numpy(rows), 0] = map_rows(self, detect, self.task.loader, split, (3,), rows)
+        return answer_N13
+
+    def pseudo_labels(self) -> Tensor:
+        return self.label_N3

@@ -1,0 +1,18 @@
+"""The control for learning from clicks: train on a window of one length round each click."""
+
+from collections.abc import Iterator
+
+from pydantic import PositiveFloat
+
+from whenabouts.methods.base import Method, Stage, Task
+from whenabouts.methods.priors import window_labels, window_seconds
+from whenabouts.methods.supervised import SpanStage
+
+
+class Window(Method):
+    seconds: PositiveFloat | None = None
+    """The window's length. Unset, it is fitted to the exact spans that the run may see."""
+
+    def stages(self, task: Task) -> Iterator[Stage]:
+        seconds = self.seconds or window_seconds(task.train, task.val)
+        yield SpanStage("window", task, window_labels(task.train, seconds))

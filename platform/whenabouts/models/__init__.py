@@ -1,0 +1,32 @@
+"""Grounding models, by name or by import path."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from whenabouts.errors import InputError
+from whenabouts.models.base import Facts, Model, ModelSettings
+from whenabouts.models.fusion import OnFusion
+from whenabouts.models.span import SpanModel
+
+__all__ = ["Facts", "Model", "ModelSettings"]
+
+MODELS: dict[str, type[Model[Any]]] = {"span": SpanModel}
+
+
+def model_class(name: str) -> type[Model[Any]]:
+    if name in MODELS:
+        return MODELS[name]
+    if ":" not in name:
+        raise InputError(f"model.name: there is no model {name!r}. Use {', '.join(MODELS)} or package.module:Class.")
+    try:
+        found = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"model.name: cannot import {name}: {error}. Is it on PYTHONPATH?") from error
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise InputError(f"model.name: {name} is not a subclass of whenabouts.Model.")
+    return found
+
+
+def build_model(settings: ModelSettings, facts: Facts) -> Model[Any]:
+    kind = model_class(settings.name)
+    return OnFusion(kind, settings, facts) if facts.fusion else kind(settings, facts)

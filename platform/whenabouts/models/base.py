@@ -1,0 +1,86 @@
+"""What every grounding model provides."""
+
+# B batch, T video steps, M words, D width, K ranked spans. Spans are shares of the video.
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from pydantic import PositiveInt, model_validator
+from torch import Tensor, nn
+
+from whenabouts.data.batches import Inputs
+from whenabouts.section import Section
+
+Output = TypeVar("Output")
+
+
+class ModelSettings(Section):
+    name: str
+    """A built-in model, or `package.module:Class`."""
+    min_steps: PositiveInt = 1
+    """A video with fewer feature steps is stretched to this many."""
+    max_steps: PositiveInt = 1024
+    """The resolution: a video with more feature steps is averaged down to this many."""
+    blind: bool = False
+    """Hides the video, to measure what the sentence and the duration give away."""
+
+    @model_validator(mode="after")
+    def _steps_in_order(self) -> Self:
+        if self.min_steps > self.max_steps:
+            raise ValueError(f"min_steps ({self.min_steps}) is above max_steps ({self.max_steps})")
+        return self
+
+
+@dataclass(frozen=True)
+class FusionShape:
+    width: int
+    layers: int
+    heads: int
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a model may know of its data when it is built. They are saved with it."""
+
+    video_width: int
+    text_width: int
+    span_steps: tuple[float, ...]
+    """Evenly spaced quantiles of the lengths, in steps, of the spans that it will train on."""
+    fusion: FusionShape | None = None
+    """Set where the model stands on PFU's first stage."""
+
+
+class Model(nn.Module, ABC, Generic[Output]):
+    """Encodes each modality, grounds one in the other, and knows its loss against a span and its decoding."""
+
+    Settings: ClassVar[type[ModelSettings]] = ModelSettings
+    train_defaults: ClassVar[dict[str, Any]] = {}
+    """The `train.*` settings that suit this model, used where the user gives none."""
+
+    def __init__(self, settings: Any, facts: Facts) -> None:
+        super().__init__()
+        self.settings, self.facts = settings, facts
+
+    def forward(self, inputs: Inputs) -> Output:
+        return self.ground(self.encode_video(inputs), self.encode_text(inputs), inputs)
+
+    @abstractmethod
+    def encode_video(self, inputs: Inputs) -> Tensor:
+        """(B, T, D), without the sentence."""
+
+    @abstractmethod
+    def encode_text(self, inputs: Inputs) -> Tensor:
+        """(B, M, D), without the video, and as wide as the encoded video. (B, 1, D) stands for a whole sentence."""
+
+    @abstractmethod
+    def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
+        """Whatever `losses` and `decode` need."""
+
+    @abstractmethod
+    def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        """Named, weighted terms, each with one value a row."""
+
+    @abstractmethod
+    def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
+        """(B, K, 3): up to `count` of (start, end, score), best first, with scores from 0 to 1. NaN pads K."""

@@ -1,0 +1,102 @@
+"""The default model: a probability for every candidate span, from a few scores for each step."""
+
+# B batch, T steps, D width, C candidates, L length knots.
+
+import math
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.data.batches import Inputs
+from whenabouts.models.base import Facts, Model, ModelSettings
+from whenabouts.models.candidates import Candidates, SpanDistribution
+from whenabouts.models.layers import BiLSTM, ChannelDropout, centred, masked_log_softmax
+from whenabouts.section import Rate
+from whenabouts.spans import Timeline, length
+
+PLACES = 8  # Waves that tell a step where in its video it lies.
+KNOTS = 24  # The length prior is piecewise linear in log seconds, with two knots an octave from 0.25 s.
+
+
+class SpanSettings(ModelSettings):
+    min_steps: PositiveInt = 16
+    width: int = Field(96, ge=2)
+    depth: PositiveInt = 1
+    dropout: Rate = 0.2
+    input_dropout: Rate = 0.2
+    dense_steps: int = Field(16, ge=2, multiple_of=2)
+    """Every span up to this many steps is a candidate. Longer ones are placed more coarsely."""
+    sharpness: PositiveFloat = 20.0
+    """How fast the training target falls off with a candidate's IoU with the true span."""
+
+
+class SpanModel(Model[SpanDistribution]):
+    Settings = SpanSettings
+    train_defaults: ClassVar[dict[str, Any]] = {"lr": 2e-3, "epochs": 10, "weight_decay": 0.05}
+
+    def __init__(self, settings: SpanSettings, facts: Facts) -> None:
+        super().__init__(settings, facts)
+        width = settings.width
+        self.dropout = ChannelDropout(settings.dropout)
+        self.input_dropout = ChannelDropout(settings.input_dropout)
+        self.video = nn.Linear(facts.video_width, width)
+        self.text = nn.Linear(facts.text_width, width)
+        self.gate_and_shift = nn.Sequential(nn.GELU(), nn.Linear(width, 2 * width))
+        self.place = nn.Linear(PLACES, width)
+        self.context = nn.ModuleList(BiLSTM(width, width) for _ in range(settings.depth))
+        self.step_scores = nn.Linear(width, 4)
+        self.length_prior = nn.Linear(width, KNOTS)
+
+    def encode_video(self, inputs: Inputs) -> Tensor:
+        return self.video(self.input_dropout(centred(inputs.video_BTD, inputs.mask_BT), inputs.shard))
+
+    def encode_text(self, inputs: Inputs) -> Tensor:
+        return self.text(F.layer_norm(inputs.sentence_BD, inputs.sentence_BD.shape[1:]))[:, None]
+
+    def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> SpanDistribution:
+        gate_B1D, shift_B1D = self.gate_and_shift(text_BMD).chunk(2, dim=-1)
+        x_BTD = video_BTD * gate_B1D + shift_B1D + self.place(_waves(inputs.timeline))
+        for layer in self.context:
+            x_BTD = x_BTD + layer(self.dropout(x_BTD, inputs.shard), inputs.mask_BT)
+        candidates = Candidates.of(inputs.timeline, self.settings.dense_steps)
+        score_BT4 = self.step_scores(self.dropout(x_BTD, inputs.shard)).float()
+        logit_BC = _span_scores(score_BT4, candidates) + _at_lengths(
+            self.length_prior(text_BMD[:, 0]).float(), candidates
+        )
+        logit_BC = logit_BC + 2 * candidates.stride_C.log()  # A coarse candidate stands for stride² fine ones.
+        return SpanDistribution(candidates, masked_log_softmax(logit_BC, candidates.valid_BC))
+
+    def losses(self, output: SpanDistribution, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        target_BC = output.candidates.near(span_B2, self.settings.sharpness)
+        return {"span": -(target_BC * output.log_p_BC).sum(1)}
+
+    def decode(self, output: SpanDistribution, inputs: Inputs, count: int) -> Tensor:
+        return output.best(count)
+
+
+def _waves(timeline: Timeline) -> Tensor:
+    frequency = torch.arange(1, PLACES + 1, device=timeline.mask_BT.device)
+    return torch.cos(math.pi * timeline.centres()[..., None] * frequency)
+
+
+def _span_scores(score_BT4: Tensor, candidates: Candidates) -> Tensor:
+    """A span's score: its first step as a start, its last as an end, and the sum and the mean of what lies inside."""
+    start_BT, end_BT, summed_BT, averaged_BT = score_BT4.unbind(-1)
+    start_BC, end_BC = candidates.start_C.expand_as(candidates.end_BC), candidates.end_BC
+
+    def total(value_BT: Tensor) -> Tensor:
+        before_BT = F.pad(value_BT.cumsum(1), (1, 0))
+        return before_BT.gather(1, end_BC) - before_BT.gather(1, start_BC)
+
+    edges_BC = start_BT.gather(1, start_BC) + end_BT.gather(1, end_BC - 1)
+    return edges_BC + total(summed_BT) / 4 + total(averaged_BT) / (end_BC - start_BC).clamp(min=1)
+
+
+def _at_lengths(knot_BL: Tensor, candidates: Candidates) -> Tensor:
+    seconds_BC = candidates.timeline.to_seconds(length(candidates.span_BC2))
+    place_BC = (2 * (4 * seconds_BC).clamp(min=1).log2()).clamp(max=KNOTS - 1.001)
+    below_BC = place_BC.long()
+    return torch.lerp(knot_BL.gather(1, below_BC), knot_BL.gather(1, below_BC + 1), place_BC - below_BC)

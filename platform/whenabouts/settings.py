@@ -1,0 +1,174 @@
+"""A run's settings: defaults, then a job file, then `key=value` overrides."""
+
+import difflib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, ValidationError
+
+from whenabouts.data.budget import Budget
+from whenabouts.data.dataset import DataSettings
+from whenabouts.errors import InputError
+from whenabouts.methods import DEFAULT_METHOD, METHODS
+from whenabouts.methods.base import Method, TrainSettings
+from whenabouts.models import ModelSettings, model_class
+from whenabouts.section import Section
+from whenabouts.storage import Location, PathLike, is_uri, without_secrets
+from whenabouts.yaml_files import parse_yaml, read_yaml
+
+Flat = dict[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+PATH_KEYS = ("data.train", "data.val", "data.test", "data.features")
+NAME_OR_PATH_KEYS = ("data.text_encoder",)
+
+
+class ClusterSettings(Section):
+    workers: PositiveInt = 1
+    """Ray Train workers."""
+    gpu: bool | None = None
+    """Unset, GPUs are used where the cluster has them."""
+    gpus_per_worker: float = Field(1.0, gt=0, le=1)
+    """Less than 1 lets the trials of a campaign share a card."""
+    cpus_per_worker: PositiveInt = 1
+    """The threads of each worker."""
+    address: str | None = None
+    """A running Ray cluster to join. Unset, it is `RAY_ADDRESS`, or else a private Ray on this machine."""
+    ray: bool = True
+    """When false, the run trains in this process, with one worker and no Ray."""
+    retries: NonNegativeInt = 3
+    """How often a lost worker or node is replaced."""
+
+
+class TrackingSettings(Section):
+    uri: str | None = None
+    """Unset, it is `MLFLOW_TRACKING_URI`, or else one SQLite store in the user's data directory."""
+    experiment: str = "whenabouts"
+    """The MLflow experiment."""
+
+
+class Settings(Section):
+    data: DataSettings
+    labels: Budget
+    method: SerializeAsAny[Method]
+    model: SerializeAsAny[ModelSettings]
+    train: TrainSettings
+    cluster: ClusterSettings
+    tracking: TrackingSettings
+    seed: NonNegativeInt = 0
+
+    def flat(self) -> Flat:
+        """Every setting under its dotted key, fit to be stored or shown: URIs lose their credentials."""
+        return {key: _without_secrets(value) for key, value in flatten(self.model_dump()).items()}
+
+    def to_yaml(self) -> bytes:
+        """A job file that gives these settings again."""
+        flat = self.flat()
+        sections = {name: _under(f"{name}.", flat) or flat[name] for name in type(self).model_fields}
+        return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True).encode()
+
+
+def load_settings(job: PathLike | None = None, overrides: Overrides = ()) -> Settings:
+    """Settings from an optional job file and overrides, given as `key=value` strings or as a mapping."""
+    return resolve(given_settings(job, overrides))
+
+
+def given_settings(job: PathLike | Location | None, overrides: Overrides = ()) -> Flat:
+    """Only what the user gave, unchecked, with paths made absolute."""
+    given: Flat = {}
+    if job is not None:
+        folder = os.path.dirname(str(job).partition("?")[0]) if is_uri(str(job)) else Location.of(job).parent.path
+        given |= anchored(flatten(read_yaml(job)), folder)
+    changes = flatten(overrides) if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides))
+    return given | anchored(changes, os.getcwd())
+
+
+def resolve(given: Flat) -> Settings:
+    """Checks dotted keys and fills in the defaults, which depend on the method and the model."""
+    method_name = given.get("method.name", DEFAULT_METHOD)
+    if not isinstance(method_name, str) or method_name not in METHODS:
+        raise InputError(f"method.name: there is no method {method_name!r}. Use one of {', '.join(METHODS)}.")
+    model_name = str(given.get("model.name", METHODS[method_name].default_model))
+    model = model_class(model_name)
+    defaults = {f"train.{key}": value for key, value in model.train_defaults.items()}
+    values = defaults | given | {"method.name": method_name, "model.name": model_name}
+
+    sections: dict[str, Any] = {
+        name: field.annotation for name, field in Settings.model_fields.items() if name != "seed"
+    }
+    sections |= {"method": METHODS[method_name], "model": model.Settings}
+    known = ["seed", *(f"{name}.{key}" for name, section in sections.items() for key in section.model_fields)]
+    for key in values:
+        if key not in known:
+            owner = {"method": f" for method {method_name}", "model": f" for model {model_name}"}
+            nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+            raise InputError(f"Unknown setting {key}{owner.get(key.partition('.')[0], '')}. Did you mean {nearest}?")
+
+    parts = {name: _checked(section, _under(f"{name}.", values), f"{name}.") for name, section in sections.items()}
+    settings: Settings = _checked(Settings, parts | {"seed": values.get("seed", 0)}, "")
+    if settings.cluster.workers > 1 and not settings.cluster.ray:
+        raise InputError("cluster.workers must be 1 when cluster.ray is false.")
+    return settings
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Flat:
+    flat: Flat = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def anchored(values: Flat, folder: str) -> Flat:
+    """Makes relative paths relative to `folder`. A hub name is a path only if there is such a file."""
+
+    def absolute(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(key, item) for item in value]
+        if not isinstance(value, str | os.PathLike) or is_uri(str(value)):
+            return value
+        path = os.path.join(folder, os.path.expanduser(value))
+        if key in NAME_OR_PATH_KEYS and not Path(path).exists():
+            return str(value)
+        return path if is_uri(path) else os.path.normpath(path)
+
+    return {
+        key: absolute(key, value) if key in PATH_KEYS + NAME_OR_PATH_KEYS else value for key, value in values.items()
+    }
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"{text!r} is not a setting. Write it as key=value.")
+    is_text = key in (*PATH_KEYS, *NAME_OR_PATH_KEYS, "tracking.uri", "tracking.experiment", "cluster.address")
+    if is_text and value not in ("", "null") and not (value.startswith("[") and value.endswith("]")):
+        return key, value  # A folder named 2024 is not a number.
+    return key, parse_yaml(value, key)
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    return without_secrets(value) if isinstance(value, str) else value
+
+
+def _under(prefix: str, values: Flat) -> Flat:
+    return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+
+
+def _checked(section: type[Section], values: Flat, prefix: str) -> Any:
+    try:
+        return section(**values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = f"{prefix}{problem['loc'][0]}" if problem["loc"] else prefix.rstrip(".")
+            if problem["type"] == "missing":
+                problems.append(f"{key} is required. Give it in a job file, or as {key}=...")
+            else:
+                given = f", not {problem['input']!r:.80}" if problem["loc"] else ""
+                problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}{given}.")
+        raise InputError("\n".join(problems)) from None

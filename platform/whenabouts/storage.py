@@ -1,0 +1,150 @@
+"""Files and folders on a local disk or on any PyArrow filesystem."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+from platformdirs import user_cache_path
+from pyarrow import fs
+
+from whenabouts.errors import InputError, WhenaboutsError
+
+PathLike = str | os.PathLike[str]
+
+
+def cache_folder() -> Path:
+    """Where packed features and encoded sentences are kept. Deleting it costs only time."""
+    folder = Path(os.environ.get("WHENABOUTS_CACHE") or user_cache_path("whenabouts"))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def is_uri(text: str) -> bool:
+    return "://" in text
+
+
+def without_secrets(text: str) -> str:
+    """The text, less the user name and password of each URI in it."""
+    return re.sub(r"(?<=://)[^\s/@]*:\S*@", "", text)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which takes the place of `path` only once it is whole and on disk."""
+    draft = path.with_name(f".{uuid4().hex}.draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise WhenaboutsError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path on a filesystem. Unlike a URI it holds no credentials, so messages may show it."""
+
+    filesystem: fs.FileSystem
+    path: str
+
+    @classmethod
+    def of(cls, where: "PathLike | Location") -> "Location":
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where)
+        if not is_uri(text):
+            return cls(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(text)))
+        try:
+            filesystem, path = fs.FileSystem.from_uri(text)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(without_secrets(f"Cannot open {text}: {error}")) from None
+        return cls(filesystem, path.rstrip("/"))
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else f"{self.filesystem.type_name}://{self.path}"
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.filesystem, f"{self.path}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    @property
+    def name(self) -> str:
+        return Path(self.path).name
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.filesystem, Path(self.path).parent.as_posix())
+
+    def info(self) -> fs.FileInfo:
+        with self._reading():
+            return self.filesystem.get_file_info(self.path)
+
+    def exists(self) -> bool:
+        return bool(self.info().type != fs.FileType.NotFound)
+
+    def is_folder(self) -> bool:
+        return bool(self.info().type == fs.FileType.Directory)
+
+    def files(self, *, recursive: bool = False) -> list[fs.FileInfo]:
+        """The files in this folder, sorted by path; none if there is no such folder."""
+        with self._reading():
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+        return sorted((info for info in found if info.is_file), key=lambda info: info.path)
+
+    def open(self) -> pa.NativeFile:
+        with self._reading():
+            return self.filesystem.open_input_file(self.path)
+
+    def read_bytes(self) -> bytes:
+        with self._reading(), self.open() as file:
+            return bytes(file.read())
+
+    def read_json(self) -> Any:
+        try:
+            return json.loads(self.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self} is not valid JSON: {error}.") from error
+
+    def write_bytes(self, content: bytes) -> None:
+        """Readers see the old file or the new one, never a part."""
+        if self.is_local:
+            with replacing(Path(self.path)) as draft:
+                draft.write_bytes(content)
+            return
+        try:  # An object store publishes an upload only when it is closed.
+            self.filesystem.create_dir(self.parent.path)
+            with self.filesystem.open_output_stream(self.path, compression=None) as file:
+                file.write(content)
+        except OSError as error:
+            raise WhenaboutsError(f"Cannot write {self}: {error}") from error
+
+    def write_json(self, value: Any) -> None:
+        self.write_bytes(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
+
+    def remove_folder(self) -> None:
+        if self.is_folder():
+            self.filesystem.delete_dir(self.path)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise InputError(f"{self} does not exist. Check the path.") from error
+        except OSError as error:
+            raise InputError(f"Cannot read {self}: {error}") from error

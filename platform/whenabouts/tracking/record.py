@@ -1,0 +1,149 @@
+"""One MLflow run. Once it is open, losing the store never stops the work that it records."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+from mlflow.exceptions import MlflowException
+
+import whenabouts
+from whenabouts.engine.journal import Epoch
+from whenabouts.folder import RunFolder
+from whenabouts.progress import log
+from whenabouts.settings import flatten
+from whenabouts.storage import Location
+from whenabouts.tracking.store import Store, TrackingError
+
+Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+RETRY_SECONDS = 60.0
+
+
+class Experiment:
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
+        with store.creating():
+            self.client = MlflowClient(store.uri)
+            found = self.client.get_experiment_by_name(name)
+            self.id = found.experiment_id if found else self.client.create_experiment(name, store.artifact_folder)
+
+    def open(self, name: str, run_id: str | None = None, tags: Mapping[str, str] | None = None) -> "Record":
+        """Goes on with that run if the store has it, and otherwise starts one."""
+        with self.store.reached():
+            run = self._find(run_id) if run_id else None
+            tags = {"whenabouts.version": whenabouts.__version__, **(tags or {})}
+            return Record(self, run or self.client.create_run(self.id, tags=tags, run_name=name))
+
+    def _find(self, run_id: str) -> Any:
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        return run if run.info.lifecycle_stage == "active" else None
+
+
+class Record:
+    def __init__(self, experiment: Experiment, run: Any) -> None:
+        self.experiment, self.client = experiment, experiment.client
+        self.id: str = run.info.run_id
+        self.status: Status = run.info.status
+        self.failure: TrackingError | None = None
+        """Set while the store is out of reach."""
+        self._params = dict(run.data.params)
+        self._sent = {name.removesuffix("/epoch"): last for name, last in run.data.metrics.items() if "/epoch" in name}
+        self._waiting: list[Epoch] = []
+        self._retry_at = 0.0
+
+    def __enter__(self) -> Self:
+        self.set_status("RUNNING")
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _traceback: object) -> None:
+        if error is not None:
+            with self._sending():
+                self.client.set_tag(self.id, "whenabouts.error", str(error)[:2000] or type(error).__name__)
+            self.set_status("FAILED" if isinstance(error, Exception) else "KILLED")
+
+    def set_status(self, status: Status) -> None:
+        with self._sending():
+            if status != "RUNNING":
+                self.client.set_terminated(self.id, status)
+            elif self.status != "RUNNING":
+                self.client.update_run(self.id, status)
+            self.status = status
+
+    def params(self, values: Mapping[str, Any]) -> None:
+        """MLflow's parameters cannot change, so a resumed run keeps those that it began with."""
+        new = {key: str(value) for key, value in values.items() if key not in self._params}
+        with self._sending():
+            self.client.log_batch(self.id, params=[Param(key, value) for key, value in new.items()])
+            self._params |= new
+
+    def epoch(self, epoch: Epoch) -> None:
+        """Each figure is a curve named `STAGE/FIGURE`. Epochs wait while the store is out of reach."""
+        self._waiting.append(epoch)
+        if time.monotonic() >= self._retry_at:
+            with self._sending():
+                self._send_epochs()
+
+    def finish_run(self, folder: RunFolder) -> None:
+        """Sends whatever the record of a finished run still lacks."""
+        state = folder.state()
+        self.params(folder.settings().flat() | flatten({"fingerprint": state["fingerprints"]}))
+        self._waiting = folder.history()
+        self.finish(flatten({key: part for key, part in folder.result().items() if key != "repairs"}), folder.location)
+
+    def finish(self, figures: Mapping[str, Any], artifacts: Location, status: Status = "FINISHED") -> None:
+        with self._sending():
+            self._send_epochs()
+            self.client.log_batch(self.id, metrics=_metrics(figures, step=0))
+            self._send_files(artifacts)
+            self.client.set_terminated(self.id, status)
+            self.status = status
+
+    def attach(self, file: Location) -> None:
+        with self._sending():
+            self.client.log_text(self.id, file.read_bytes().decode(), file.name)
+
+    def _send_epochs(self) -> None:
+        new = [epoch for epoch in self._waiting if epoch.number > self._sent.get(epoch.stage, 0)]
+        metrics = []
+        for epoch in new:
+            figures = epoch.figures | {"epoch": epoch.number}
+            metrics += _metrics({f"{epoch.stage}/{name}": value for name, value in figures.items()}, epoch.number)
+        if metrics:
+            self.client.log_batch(self.id, metrics=metrics)
+        self._sent |= {epoch.stage: epoch.number for epoch in new}
+        self._waiting = []
+
+    def _send_files(self, folder: Location) -> None:
+        with tempfile.TemporaryDirectory() as copies:
+            for info in folder.files():
+                if not info.base_name.startswith("."):
+                    with (folder / info.base_name).open() as file, Path(copies, info.base_name).open("wb") as copy:
+                        shutil.copyfileobj(file, copy)
+            self.client.log_artifacts(self.id, copies)
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        try:
+            with self.experiment.store.reached():
+                yield
+        except TrackingError as error:
+            if self.failure is None:
+                log.warning("%s\nThe work goes on, and the record catches up once MLflow answers.", error)
+            self.failure, self._retry_at = error, time.monotonic() + RETRY_SECONDS
+        else:
+            self.failure = None
+
+
+def _metrics(figures: Mapping[str, Any], step: int) -> list[Any]:
+    now = int(time.time() * 1000)
+    return [Metric(name, value, now, step) for name, value in figures.items() if isinstance(value, int | float)]

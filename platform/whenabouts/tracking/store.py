@@ -1,0 +1,54 @@
+"""Where the record is kept, and how a failure to reach it is told."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from platformdirs import user_data_path
+
+from whenabouts.errors import WhenaboutsError
+from whenabouts.storage import without_secrets
+
+SQLITE = "sqlite:///"
+
+
+class TrackingError(WhenaboutsError):
+    """MLflow cannot be reached, or refuses."""
+
+
+class Store:
+    """An MLflow server or database: the one given, else `MLFLOW_TRACKING_URI`, else the user's own SQLite file."""
+
+    def __init__(self, uri: str | None = None) -> None:
+        self.uri = uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{user_data_path('whenabouts')}/mlflow.db"
+        self.file = Path(self.uri.removeprefix(SQLITE)).absolute() if self.uri.startswith(SQLITE) else None
+
+    def __str__(self) -> str:
+        return without_secrets(self.uri)
+
+    @property
+    def artifact_folder(self) -> str | None:
+        """Beside a SQLite file. MLflow's own choice would be the working directory of the first run."""
+        return self.file and (self.file.parent / "mlartifacts").as_uri()
+
+    @contextmanager
+    def reached(self) -> Iterator[None]:
+        try:
+            yield
+        except WhenaboutsError:
+            raise
+        except Exception as error:  # MLflow passes on the errors of whichever driver or client is beneath it.
+            reason = without_secrets(str(error).strip().partition("\n")[0])
+            raise TrackingError(f"Cannot record to MLflow at {self}: {reason:.300}") from error
+
+    @contextmanager
+    def creating(self) -> Iterator[None]:
+        """Two processes that create one SQLite store at once would corrupt it."""
+        with self.reached():
+            if self.file is None:
+                yield
+            else:
+                with FileLock(f"{self.file}.lock"):
+                    yield

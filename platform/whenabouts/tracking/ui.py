@@ -1,0 +1,38 @@
+"""MLflow's own web interface, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+
+from whenabouts.errors import InputError, WhenaboutsError
+from whenabouts.progress import log
+from whenabouts.tracking.store import Store
+
+LOOPBACK = "127.0.0.1"
+
+
+def ui(*, port: int = 5000, uri: str | None = None) -> None:
+    """Serves this machine's runs, or those of the database at `uri`, until interrupted."""
+    store = Store(uri)
+    if store.uri.startswith(("http://", "https://")):
+        raise InputError(f"Runs are recorded on a server, which has its own interface. Open {store} in a browser.")
+    if store.file and not store.file.exists():
+        raise InputError(f"There are no runs in {store} yet. Make one with `whenabouts demo --out runs/demo`.")
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. Try another --port."
+        ) from error
+
+    options = {"backend-store-uri": store.uri, "host": LOOPBACK, "port": port, "workers": 1}
+    command = [sys.executable, "-m", "mlflow", "server", *(f"--{name}={value}" for name, value in options.items())]
+    log.info("Serving %s at http://%s:%d in a few seconds. Ctrl-C stops it.", store, LOOPBACK, port)
+    server = subprocess.Popen(command, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | os.environ)
+    try:
+        if server.wait():
+            raise WhenaboutsError(f"MLflow's server stopped with status {server.returncode}.")
+    finally:
+        server.terminate()
+        server.wait()
