@@ -87,7 +87,7 @@ def test_files_that_do_not_fit_are_refused(scores_of, row, prediction, message):
 
 
 def test_scoring_does_not_wait_for_torch_to_load():
-    program = "import sys, whenabouts.evaluate; assert 'torch' not in sys.modules"
+    program = "import sys, whenabouts.evaluation; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 

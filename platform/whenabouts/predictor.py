@@ -82,7 +82,7 @@ class Predictor:
         """Ranked spans for each query among `rows`. Their labels are not read."""
         source, settings = Features(features, self._saved.timing), self._saved.settings
         questions = [group[0] for group in by_query(with_durations(rows, source))]
-        corpus = Corpus.of(questions, source, self._text, settings.min_steps, settings.max_steps)
+        corpus = Corpus.of(questions, source, self._text, settings)
         if corpus.videos.width != self._saved.facts.video_width:
             raise InputError(
                 f"The features in {source.location} are {corpus.videos.width} wide, "

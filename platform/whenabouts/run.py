@@ -35,8 +35,7 @@ class Outcome:
 
 def prepare(settings: Settings) -> Dataset:
     """Reads, checks and packs the data. Whatever a user can get wrong is refused here, before any worker starts."""
-    model = settings.model
-    dataset = load_dataset(settings.data, settings.labels, settings.seed, model.min_steps, model.max_steps)
+    dataset = load_dataset(settings.data, settings.labels, settings.seed, settings.model)
     settings.method.check(dataset.corpus.split(dataset.train))
     if (batch_size := settings.method.smallest_batch(settings.train)) < settings.cluster.workers:
         raise InputError(f"cluster.workers={settings.cluster.workers} is more than the {batch_size} rows of a batch.")

@@ -9,7 +9,7 @@ from whenabouts.folder import Result, RunFolder
 from whenabouts.progress import log
 from whenabouts.storage import Location, PathLike
 
-FROM_CLICKS = {"labels.exact": 0, "labels.rest": "frame", "train.epochs": 6, "train.batch_size": 16}
+FROM_CLICKS = {"labels.exact": 0, "labels.rest": "frame", "train.epochs": 4, "train.batch_size": 16}
 JOB = "demo.yaml"
 
 

@@ -1,4 +1,4 @@
-"""The driver's stand-in on the cluster. Through it, workers need no disk, bucket or MLflow in common with the driver."""
+"""The driver's stand-in on the cluster, so that workers need share no disk, bucket or MLflow with the driver."""
 
 from typing import Any
 

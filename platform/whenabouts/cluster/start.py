@@ -28,6 +28,8 @@ PRIVATE = {
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # One for the process, because Ray keeps the first that it reads.
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_worker_prestart": "0",  # Workers started ahead would have the wrong HOME, and go unused.
 }
 

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from whenabouts.data.features import Features
 from whenabouts.data.pack import Pack, Vectors
+from whenabouts.data.preparation import Preparation
 from whenabouts.data.rows import Row
 from whenabouts.data.text import TextEncoder
-from whenabouts.data.timing import resample
 from whenabouts.errors import InputError
 from whenabouts.progress import tracked
 
@@ -60,17 +60,17 @@ class Corpus:
     sentence_index: dict[str, int]
 
     @classmethod
-    def of(cls, rows: list[Row], features: Features, text: TextEncoder, min_steps: int, max_steps: int) -> "Corpus":
+    def of(cls, rows: list[Row], features: Features, text: TextEncoder, preparation: Preparation) -> "Corpus":
         durations = dict(sorted({row.video: row.duration or 0.0 for row in rows}.items()))
         queries = sorted({row.query for row in rows})
 
-        def resampled() -> Iterator[Vectors]:
+        def prepared() -> Iterator[Vectors]:
             for video, features_TD in _of_one_width(features, list(durations)):
-                yield resample(features_TD, features.timing, durations[video], min_steps, max_steps)
+                yield preparation.prepared(features_TD, features.timing, durations[video])
 
         stamps = [[features.stamp(video), duration] for video, duration in durations.items()]
         return cls(
-            Pack.cached([stamps, vars(features.timing), min_steps, max_steps], resampled),
+            Pack.cached([stamps, vars(features.timing), preparation.recipe], prepared),
             Pack.cached([text.identity, queries], lambda: text.encode(queries)),
             {video: index for index, video in enumerate(durations)},
             {query: index for index, query in enumerate(queries)},

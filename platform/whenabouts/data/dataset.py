@@ -10,6 +10,7 @@ from whenabouts.data.budget import Budget, apply_budget, with_clicks
 from whenabouts.data.corpus import Corpus, with_durations
 from whenabouts.data.features import Features
 from whenabouts.data.pack import digest
+from whenabouts.data.preparation import Preparation
 from whenabouts.data.readers import read_rows
 from whenabouts.data.repair import has_empty_span, repair
 from whenabouts.data.rows import Row
@@ -57,7 +58,7 @@ class Dataset:
     fingerprints: dict[str, str]
 
 
-def load_dataset(data: DataSettings, budget: Budget, seed: int, min_steps: int, max_steps: int) -> Dataset:
+def load_dataset(data: DataSettings, budget: Budget, seed: int, preparation: Preparation) -> Dataset:
     files = {name: path for name in ("train", "val", "test") if (path := getattr(data, name))}
     read = {name: read_rows(path) for name, path in files.items()}
     features = Features(data.features, data.timing)
@@ -81,7 +82,7 @@ def load_dataset(data: DataSettings, budget: Budget, seed: int, min_steps: int, 
     test = rows.get("test", [])
     _warn_of_shared_videos(train, {"val": val, "test": test})
 
-    corpus = Corpus.of(train + val + test, features, TextEncoder(data.text_encoder), min_steps, max_steps)
+    corpus = Corpus.of(train + val + test, features, TextEncoder(data.text_encoder), preparation)
     fingerprints = {name: digest([astuple(row) for row in part]) for name, part in rows.items()}
     fingerprints["features"] = corpus.videos.fingerprint
     return Dataset(train, hidden, val, test, corpus, {name: dict(repairs[name]) for name in files}, fingerprints)

@@ -53,9 +53,10 @@ class Loop:
     journal: Journal
 
     def train(self, stage: Stage) -> list[Epoch]:
-        task, epochs, leads = stage.task, stage.train_settings.epochs, Shard.of(0).rank == 0
+        task, leads = stage.task, Shard.of(0).rank == 0
         stage.to(task.loader.device).train()
         steps = len(stage.batches(np.random.default_rng(0)))
+        epochs = stage.train_settings.epochs_of(steps)
         optimiser = Optimiser(stage, stage.train_settings, epochs * steps, task.loader.device)
         checkpoint = Checkpoint()
         if saved := self.journal.load(stage.name):

@@ -21,11 +21,14 @@ from whenabouts.section import Rate, Section
 from whenabouts.spans import length
 
 LENGTH_QUANTILES = 101
+FEWEST_EPOCHS, MOST_EPOCHS = 5, 30
 
 
 class TrainSettings(Section):
-    epochs: PositiveInt = 10
-    """Epochs for each stage."""
+    epochs: PositiveInt | None = None
+    """Epochs for each stage. Unset, a stage takes about `steps` steps, in 5 to 30 epochs."""
+    steps: PositiveInt = 700
+    """Lets a small data set train for more epochs than a large one."""
     batch_size: PositiveInt = 64
     """Rows in a step, over all workers."""
     lr: PositiveFloat = 1e-3
@@ -42,6 +45,9 @@ class TrainSettings(Section):
     """Validates and keeps a moving average of the weights, whose memory is this share of the stage. 0 is off."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is mixed precision on a GPU and fp32 on a CPU. Predictions are always fp32."""
+
+    def epochs_of(self, steps_an_epoch: int) -> int:
+        return self.epochs or min(max(round(self.steps / steps_an_epoch), FEWEST_EPOCHS), MOST_EPOCHS)
 
 
 @dataclass(frozen=True)

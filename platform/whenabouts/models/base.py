@@ -4,32 +4,21 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from whenabouts.data.batches import Inputs
-from whenabouts.section import Section
+from whenabouts.data.preparation import Preparation
 
 Output = TypeVar("Output")
 
 
-class ModelSettings(Section):
+class ModelSettings(Preparation):
     name: str
     """A built-in model, or `package.module:Class`."""
-    min_steps: PositiveInt = 1
-    """A video with fewer feature steps is stretched to this many."""
-    max_steps: PositiveInt = 1024
-    """The resolution: a video with more feature steps is averaged down to this many."""
     blind: bool = False
     """Hides the video, to measure what the sentence and the duration give away."""
-
-    @model_validator(mode="after")
-    def _steps_in_order(self) -> Self:
-        if self.min_steps > self.max_steps:
-            raise ValueError(f"min_steps ({self.min_steps}) is above max_steps ({self.max_steps})")
-        return self
 
 
 @dataclass(frozen=True)

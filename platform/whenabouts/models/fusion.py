@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, FusionShape, Model
-from whenabouts.models.layers import ChannelDropout, centred, masked_mean
+from whenabouts.models.layers import Attention, ChannelDropout, masked_mean
 
 
 class Fusion(nn.Module):
@@ -23,32 +23,45 @@ class Fusion(nn.Module):
         self.video_from_words, self.words_from_video = _CrossModal(shape), _CrossModal(shape)
 
     def project(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        video_BTD = self.dropout(centred(inputs.video_BTD, inputs.mask_BT), inputs.shard)
+        video_BTD = self.dropout(inputs.video_BTD, inputs.shard)
         return self.video(video_BTD), self.words(F.layer_norm(inputs.words_BMD, inputs.words_BMD.shape[2:]))
 
     def forward(self, video_BTD: Tensor, words_BMD: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
         return (
-            self.video_from_words(video_BTD, inputs.mask_BT, words_BMD, inputs.word_mask_BM),
-            self.words_from_video(words_BMD, inputs.word_mask_BM, video_BTD, inputs.mask_BT),
+            self.video_from_words(video_BTD, words_BMD, inputs.word_mask_BM),
+            self.words_from_video(words_BMD, video_BTD, inputs.mask_BT),
         )
 
 
 class _CrossModal(nn.Module):
     def __init__(self, shape: FusionShape) -> None:
         super().__init__()
+        self.encoder = nn.ModuleList(_Block(shape) for _ in range(shape.layers))
+        self.decoder = nn.ModuleList(_Block(shape) for _ in range(shape.layers))
 
-        def stack(layer: type[nn.Module]) -> nn.ModuleList:
-            sizes = (shape.width, shape.heads, 2 * shape.width)
-            return nn.ModuleList(layer(*sizes, 0.0, batch_first=True, norm_first=True) for _ in range(shape.layers))
-
-        self.encoder, self.decoder = stack(nn.TransformerEncoderLayer), stack(nn.TransformerDecoderLayer)
-
-    def forward(self, target: Tensor, target_mask: Tensor, source: Tensor, source_mask: Tensor) -> Tensor:
-        for layer in self.encoder:
-            source = layer(source, src_key_padding_mask=~source_mask)
-        for layer in self.decoder:
-            target = layer(target, source, tgt_key_padding_mask=~target_mask, memory_key_padding_mask=~source_mask)
+    def forward(self, target: Tensor, source: Tensor, source_mask: Tensor) -> Tensor:
+        for block in self.encoder:
+            source = block(source, None, source_mask)
+        for block in self.decoder:
+            target = block(target, source, source_mask)
         return target
+
+
+class _Block(nn.Module):
+    """A pre-norm Transformer layer. With no source, it attends to itself."""
+
+    def __init__(self, shape: FusionShape) -> None:
+        super().__init__()
+        width = shape.width
+        self.norm, self.attention = nn.LayerNorm(width), Attention(width, shape.heads)
+        self.feed = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+        )
+
+    def forward(self, target: Tensor, source: Tensor | None, source_mask: Tensor) -> Tensor:
+        normed = self.norm(target)
+        target = target + self.attention(normed, normed if source is None else source, source_mask)
+        return target + self.feed(target)
 
 
 class OnFusion(Model[Any]):

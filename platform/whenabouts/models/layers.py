@@ -1,13 +1,15 @@
 """Layers that ignore padding."""
 
-# B batch, T steps, D width.
+# B batch, H heads, T steps, S steps attended to, D width.
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from whenabouts.collectives import Shard
 
 IMPOSSIBLE = -1e9  # A logit for padding. Unlike -inf, it gives no NaN when multiplied by a target of zero.
+FUSED_FROM_STEPS = 128
 
 
 def masked_mean(x_BTD: Tensor, weight_BT: Tensor) -> Tensor:
@@ -17,14 +19,6 @@ def masked_mean(x_BTD: Tensor, weight_BT: Tensor) -> Tensor:
 
 def masked_log_softmax(logit_BT: Tensor, mask_BT: Tensor) -> Tensor:
     return logit_BT.float().masked_fill(~mask_BT, IMPOSSIBLE).log_softmax(-1)
-
-
-def centred(x_BTD: Tensor, mask_BT: Tensor) -> Tensor:
-    """Each video less its own mean, at unit scale. That removes most of the scene and leaves what changes."""
-    mask_BT1, steps_B11 = mask_BT[..., None], mask_BT.sum(1)[:, None, None]
-    x_BTD = torch.addcmul(x_BTD, mask_BT1.to(x_BTD.dtype), x_BTD.sum(1, keepdim=True) / steps_B11, value=-1)
-    scale_B11 = torch.linalg.vector_norm(x_BTD, dim=(1, 2), keepdim=True) / (steps_B11 * x_BTD.shape[2]).sqrt()
-    return x_BTD / (scale_B11 + 1e-5)
 
 
 class ChannelDropout(nn.Module):
@@ -69,3 +63,39 @@ class BiLSTM(nn.Module):
 
 class BiGRU(BiLSTM):
     cell = nn.GRU
+
+
+def attend(query_BHTD: Tensor, key_BHSD: Tensor, value_BHSD: Tensor, allowed_BHTS: Tensor) -> Tensor:
+    """Scaled dot-product attention. On a CPU the fused kernel is the slower one for short sequences."""
+    if query_BHTD.is_cuda or key_BHSD.shape[2] > FUSED_FROM_STEPS:
+        return F.scaled_dot_product_attention(query_BHTD, key_BHSD, value_BHSD, allowed_BHTS)
+    return attention_weights(query_BHTD, key_BHSD, allowed_BHTS) @ value_BHSD
+
+
+def attention_weights(query_BHTD: Tensor, key_BHSD: Tensor, allowed_BHTS: Tensor) -> Tensor:
+    logit_BHTS = (query_BHTD * query_BHTD.shape[-1] ** -0.5) @ key_BHSD.mT
+    return (logit_BHTS + torch.where(allowed_BHTS, 0.0, IMPOSSIBLE)).softmax(-1)
+
+
+def split_heads(x_BTD: Tensor, heads: int) -> Tensor:
+    return x_BTD.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+class Attention(nn.Module):
+    """Multi-head attention from each of T targets to the real ones among S sources."""
+
+    def __init__(self, width: int, heads: int, *, project_output: bool = True) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key_and_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
+        self.output = nn.Linear(width, width) if project_output else nn.Identity()
+
+    def forward(self, target_BTD: Tensor, source_BSD: Tensor, source_mask_BS: Tensor) -> Tensor:
+        return self.merge(attend(*self.project(target_BTD, source_BSD), source_mask_BS[:, None, None]))
+
+    def project(self, target_BTD: Tensor, source_BSD: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        key_BHSD, value_BHSD = split_heads(self.key_and_value(source_BSD), 2 * self.heads).chunk(2, dim=1)
+        return split_heads(self.query(target_BTD), self.heads), key_BHSD, value_BHSD
+
+    def merge(self, x_BHTD: Tensor) -> Tensor:
+        return self.output(x_BHTD.transpose(1, 2).flatten(2))

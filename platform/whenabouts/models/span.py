@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.candidates import Candidates, SpanDistribution
-from whenabouts.models.layers import BiLSTM, ChannelDropout, centred, masked_log_softmax
+from whenabouts.models.layers import BiLSTM, ChannelDropout, masked_log_softmax
 from whenabouts.section import Rate
 from whenabouts.spans import Timeline, length
 
@@ -24,9 +24,12 @@ KNOTS = 24  # The length prior is piecewise linear in log seconds, with two knot
 class SpanSettings(ModelSettings):
     min_steps: PositiveInt = 16
     width: int = Field(96, ge=2)
+    """The channels in which a step is matched with the sentence."""
+    context_width: int = Field(32, ge=2)
+    """The channels in which the matches are followed through time."""
     depth: PositiveInt = 1
-    dropout: Rate = 0.2
-    input_dropout: Rate = 0.2
+    dropout: Rate = 0.3
+    input_dropout: Rate = 0.3
     dense_steps: int = Field(16, ge=2, multiple_of=2)
     """Every span up to this many steps is a candidate. Longer ones are placed more coarsely."""
     sharpness: PositiveFloat = 20.0
@@ -35,34 +38,41 @@ class SpanSettings(ModelSettings):
 
 class SpanModel(Model[SpanDistribution]):
     Settings = SpanSettings
-    train_defaults: ClassVar[dict[str, Any]] = {"lr": 2e-3, "epochs": 10, "weight_decay": 0.05}
+    train_defaults: ClassVar[dict[str, Any]] = {
+        "lr": 3e-3,
+        "weight_decay": 0.05,
+        "schedule": "constant",
+        "average": 0.3,
+    }
 
     def __init__(self, settings: SpanSettings, facts: Facts) -> None:
         super().__init__(settings, facts)
-        width = settings.width
+        width, narrow = settings.width, settings.context_width
         self.dropout = ChannelDropout(settings.dropout)
         self.input_dropout = ChannelDropout(settings.input_dropout)
         self.video = nn.Linear(facts.video_width, width)
         self.text = nn.Linear(facts.text_width, width)
-        self.gate_and_shift = nn.Sequential(nn.GELU(), nn.Linear(width, 2 * width))
-        self.place = nn.Linear(PLACES, width)
-        self.context = nn.ModuleList(BiLSTM(width, width) for _ in range(settings.depth))
-        self.step_scores = nn.Linear(width, 4)
+        self.gate = nn.Linear(width, width)
+        self.place = nn.Linear(PLACES, narrow)
+        self.evidence, self.expectation = nn.Linear(width, narrow), nn.Linear(width, narrow)
+        self.context = nn.ModuleList(BiLSTM(narrow, narrow) for _ in range(settings.depth))
+        self.step_scores = nn.Linear(narrow, 4)
         self.length_prior = nn.Linear(width, KNOTS)
 
     def encode_video(self, inputs: Inputs) -> Tensor:
-        return self.video(self.input_dropout(centred(inputs.video_BTD, inputs.mask_BT), inputs.shard))
+        return self.video(self.input_dropout(inputs.video_BTD, inputs.shard))
 
     def encode_text(self, inputs: Inputs) -> Tensor:
         return self.text(F.layer_norm(inputs.sentence_BD, inputs.sentence_BD.shape[1:]))[:, None]
 
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> SpanDistribution:
-        gate_B1D, shift_B1D = self.gate_and_shift(text_BMD).chunk(2, dim=-1)
-        x_BTD = video_BTD * gate_B1D + shift_B1D + self.place(_waves(inputs.timeline))
+        meaning_B1D = F.gelu(text_BMD)
+        match_BTD = video_BTD * self.dropout(self.gate(meaning_B1D), inputs.shard)
+        x_BTD = self.evidence(match_BTD) + self.expectation(meaning_B1D) + self.place(_waves(inputs.timeline))
         for layer in self.context:
-            x_BTD = x_BTD + layer(self.dropout(x_BTD, inputs.shard), inputs.mask_BT)
+            x_BTD = x_BTD + layer(x_BTD, inputs.mask_BT)
         candidates = Candidates.of(inputs.timeline, self.settings.dense_steps)
-        score_BT4 = self.step_scores(self.dropout(x_BTD, inputs.shard)).float()
+        score_BT4 = self.step_scores(x_BTD).float()
         logit_BC = _span_scores(score_BT4, candidates) + _at_lengths(
             self.length_prior(text_BMD[:, 0]).float(), candidates
         )

@@ -48,3 +48,8 @@ def contrast(
 
     log_all_B = 1 / temperature if negative_BG is None else log_sum(positive_BG | negative_BG)
     return torch.where(positive_BG.any(1), log_all_B - log_sum(positive_BG), 0.0)
+
+
+def drift(event_B2: Tensor, click_B: Tensor, window_B: Tensor) -> Tensor:
+    """Not in the paper: a prior that the event is the fixed window, in log width and in offset."""
+    return (length(event_B2) / window_B).log().square() + ((event_B2.mean(1) - click_B) / window_B).square()

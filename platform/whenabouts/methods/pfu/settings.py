@@ -37,11 +37,11 @@ class PFUSettings(Method):
     """θ: the cosine similarity at which a sentence joins a cluster."""
     clusters_per_batch: PositiveInt = 8
     rows_per_cluster: PositiveInt = 4
-    width: PositiveInt = 64
+    width: PositiveInt = 32
     """The width of the partial branch."""
     layers: PositiveInt = 1
     """Encoder layers and decoder layers of each cross-modal Transformer."""
-    heads: PositiveInt = 4
+    heads: PositiveInt = 1
     dropout: Rate = 0.1
     lr: PositiveFloat = 4e-4
     """The partial branch's learning rate."""
@@ -49,6 +49,8 @@ class PFUSettings(Method):
     """The partial branch's epochs, where they differ from `train.epochs`."""
     width_range: float = Field(2.0, gt=1)
     """The detector's width stays within this factor of the fixed window's."""
+    prior_weight: NonNegativeFloat = 1.0
+    """Pulls each event towards the fixed window. At 0, as in the paper, widths run to their bound."""
     max_offset: NonNegativeFloat = 0.5
     """The detector's offset stays within this many of the fixed window's widths."""
     pool: Literal["fused", "unfused"] = "fused"

@@ -105,6 +105,9 @@ class PartialStage(Stage):
         terms: dict[str, Tensor] = {name: constraints[name] for name in settings.constraints}
         if settings.grounding_weight:
             terms["grounding"] = settings.grounding_weight * losses.grounding(pooled.span_B2, clip_B2)
+        if settings.prior_weight:
+            window_B = self.detector.window_seconds / inputs.timeline.duration_B
+            terms["prior"] = settings.prior_weight * losses.drift(pooled.span_B2, clip_B2.mean(1), window_B)
         return terms
 
     def pool(self, inputs: Inputs, clip_B2: Tensor) -> Pooled:

@@ -1,0 +1,96 @@
+"""Trains cells over seeds, one process a core, and prints their scores as a Markdown table.
+
+Finished runs are kept under `runs/benchmarks`, named by their settings, so benchmarks share them and can be resumed.
+They use the same loop as `whenabouts train`, without Ray or MLflow.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from whenabouts.cluster.resources import local_device
+from whenabouts.cluster.start import local_cpus
+from whenabouts.data.pack import digest
+from whenabouts.engine.journal import FileJournal
+from whenabouts.folder import FREE_SECTIONS, Result, RunFolder
+from whenabouts.lock import locked
+from whenabouts.run import fit, prepare
+from whenabouts.settings import Settings, flatten, load_settings
+from whenabouts.storage import Location
+
+ROOT = Path(__file__).resolve().parents[1]
+RUNS = ROOT / "runs" / "benchmarks"
+SEEDS = (0, 1, 2)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A job in `jobs/data` and `key=value` changes to it."""
+
+    data: str
+    changes: str
+
+    def settings(self, seed: int) -> Settings:
+        return load_settings(ROOT / "jobs" / "data" / f"{self.data}.yaml", [*self.changes.split(), f"seed={seed}"])
+
+    def folder(self, seed: int) -> RunFolder:
+        maths = {key: value for key, value in self.settings(seed).flat().items() if not key.startswith(FREE_SECTIONS)}
+        return RunFolder(Location.of(RUNS / f"{self.data}-{maths['method.name']}-{digest(maths)[:10]}"))
+
+    def figures(self, name: str) -> list[float]:
+        """That figure of `result.json`, for each seed that has finished and has it."""
+        results = [flatten(folder.result()) for folder in map(self.folder, SEEDS) if folder.is_finished]
+        return [result[name] for result in results if name in result]
+
+    def spread(self, name: str, decimals: int = 1) -> str:
+        values = self.figures(name)
+        if len(values) < len(SEEDS):
+            return "–"
+        return f"{statistics.mean(values):.{decimals}f} ± {statistics.stdev(values):.{decimals}f}"
+
+
+def train(cell: Cell, seed: int) -> Result:
+    settings, folder = cell.settings(seed), cell.folder(seed)
+    if folder.is_finished:
+        return folder.result()
+    dataset = prepare(settings)
+    with locked(folder.location):
+        folder.begin(settings, dataset.fingerprints, mlflow_run_id="")
+        began = time.process_time()
+        outcome = fit(settings, dataset, FileJournal(folder.checkpoints), local_device(settings.cluster))
+        return folder.finish(outcome, time.process_time() - began)
+
+
+def train_all(cells: Iterable[Cell], processes: int) -> None:
+    work = [(cell, seed) for cell in dict.fromkeys(cells) for seed in SEEDS if not cell.folder(seed).is_finished]
+    with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
+        for done in [pool.submit(train, cell, seed) for cell, seed in work]:
+            done.result()
+
+
+def table(header: list[str], rows: Iterable[list[Any]]) -> str:
+    lines = [header, ["---"] + ["--:"] * (len(header) - 1), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    cells: list[Cell]
+    show: Callable[[], str]
+
+
+def main(benchmarks: Mapping[str, Benchmark], description: str | None) -> None:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--only", nargs="+", choices=list(benchmarks), default=list(benchmarks))
+    parser.add_argument("--processes", type=int, default=local_cpus(), help="0 shows the runs that have finished")
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        if arguments.processes:
+            train_all(benchmarks[name].cells, arguments.processes)
+        print(f"## {name}\n\n{benchmarks[name].show()}\n", flush=True)

@@ -1,0 +1,40 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from whenabouts.data.synthetic import Sizes, write_synthetic
+from whenabouts.storage import Location
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """One folder for all the processes of a parallel test run."""
+    folder = tmp_path_factory.getbasetemp()
+    return folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache_and_store(common_folder):
+    """No test touches the user's cache, runs or cluster."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WHENABOUTS_CACHE", str(common_folder / "cache"))
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{common_folder}/mlflow/mlflow.db")
+        patch.setenv("OMP_NUM_THREADS", "1")
+        patch.delenv("RAY_ADDRESS", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """The `data.*` settings of a small generated set."""
+    folder = tmp_path_factory.mktemp("data")
+    files = write_synthetic(Location.of(folder), Sizes(train=16, val=4, test=4))
+    return {key: str(folder / name) for key, name in files.items()}

@@ -1,0 +1,106 @@
+"""Small ways to run the product, shared by the tests."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from whenabouts.collectives import Shard
+from whenabouts.data.batches import Inputs
+from whenabouts.engine.journal import FileJournal
+from whenabouts.engine.loop import seed_everything
+from whenabouts.run import fit, new_task, prepare
+from whenabouts.settings import resolve
+from whenabouts.spans import Timeline
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+CPU = torch.device("cpu")
+QUICK = {"train.epochs": 2, "train.batch_size": 16, "cluster.ray": False}
+PROGRAM = [sys.executable, "-m", "whenabouts"]
+BUDGETS = {
+    "pfu": {"labels.exact": 0},
+    "supervised": {"labels.exact": 0.5},
+    "window": {"labels.exact": 0.2},
+}
+
+
+def job(method, data):
+    return data | {"method.name": method} | BUDGETS[method]
+
+
+def shared(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs the public data in ../shared/{name}")
+    return SHARED / name
+
+
+def words(*parts):
+    """`key=value` arguments from mappings, of which the later win."""
+    merged = {key: value for part in parts for key, value in part.items()}
+    return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in merged.items()]
+
+
+def fitted(given, journal=None):
+    settings = resolve(QUICK | given)
+    return fit(settings, prepare(settings), journal or FileJournal(), CPU)
+
+
+def untrained_stages(given):
+    """Each stage of a method, ready for its first step. Earlier stages have made their labels, but not trained."""
+    settings = resolve(QUICK | given)
+    seed_everything(settings.seed, "", 0)
+    for stage in settings.method.stages(new_task(settings, prepare(settings), CPU)):
+        stage.train().before_epoch(1)
+        yield stage
+        stage.after_epoch()
+
+
+def first_rows(stage):
+    return stage.batches(np.random.default_rng(0))[0]
+
+
+def random_inputs(steps, words=None, video_width=12, text_width=10, seed=0):
+    """One row for each of `steps`, a second a step. A row's values depend only on its place and the seed."""
+    words = words or [3] * len(steps)
+
+    def padded(lengths, width, stream):
+        generators = [torch.Generator().manual_seed(1000 * seed + 2 * row + stream) for row in range(len(lengths))]
+        rows = [torch.randn(count, width, generator=each) for count, each in zip(lengths, generators, strict=True)]
+        values = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+        return values, torch.arange(values.shape[1]) < torch.tensor(lengths)[:, None]
+
+    (video, mask), (text, word_mask) = padded(steps, video_width, 0), padded(words, text_width, 1)
+    timeline = Timeline(mask, torch.tensor(steps), torch.tensor(steps).float())
+    return Inputs(video, timeline, text, word_mask, text[:, 0], Shard(len(steps)))
+
+
+def command(*arguments, check=True, **options):
+    done = subprocess.run(
+        [*PROGRAM, *map(str, arguments)], capture_output=True, text=True, check=False, timeout=500, **options
+    )
+    assert done.returncode == 0 or not check, done.stderr
+    return done
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The condition never came true."
+        time.sleep(0.05)
+    return value

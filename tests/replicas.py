@@ -1,0 +1,27 @@
+"""One step's gradients, in a module of its own so that new processes can import it."""
+
+import torch
+import torch.distributed as dist
+
+from helpers import first_rows, job, untrained_stages
+from whenabouts.engine.loop import loss_terms, replicated
+from whenabouts.methods import METHODS
+
+
+def gradients(data):
+    """Of one step of every stage of every method. The batch is odd, so two workers get unequal shares."""
+    found = {}
+    for method in METHODS:
+        for stage in untrained_stages(job(method, data) | {"model.name": "span"}):
+            replica, rows = replicated(stage), first_rows(stage)[:-1]
+            torch.manual_seed(1)
+            sum(loss_terms(stage, replica, rows).values()).backward()
+            used = {name: weight.grad for name, weight in stage.named_parameters() if weight.grad is not None}
+            found |= {f"{method}/{stage.name}/{name}": gradient for name, gradient in used.items()}
+    return found
+
+
+def worker(rank, data, folder):
+    dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
+    torch.save(gradients(data), folder / f"{rank}.pt")
+    dist.destroy_process_group()
