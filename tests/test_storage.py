@@ -66,7 +66,7 @@ def test_a_path_that_cannot_be_written_is_named(tmp_path):
 
 
 def test_an_unknown_scheme_is_named():
-    with pytest.raises(InputError, match="Cannot open this nosuch URI"):
+    with pytest.raises(InputError, match="Cannot open nosuch://bucket"):
         Location.of("nosuch://bucket/labels.csv")
 
 

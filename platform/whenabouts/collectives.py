@@ -27,7 +27,7 @@ class Shard:
 
     def sum(self, values: Tensor) -> Tensor:
         """The sum over workers, with gradients."""
-        return values if self.workers == 1 else _SumOverWorkers.apply(values)  # type: ignore[no-untyped-call]
+        return values if self.workers == 1 else _SumOverWorkers.apply(values)
 
     def gather(self, own_rows: Tensor) -> Tensor:
         """Every worker's rows in the global batch's order, with gradients."""

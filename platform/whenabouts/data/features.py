@@ -43,4 +43,4 @@ class Features:
             raise InputError(f"{file} must hold numbers of shape (steps, width), not {features_TD.shape}.")
         if not (np.abs(features_TD) <= np.finfo(np.float16).max).all():
             raise InputError(f"The features of video {video} in {file} hold NaN, or a value too large for float16.")
-        return features_TD  # type: ignore[no-any-return]
+        return features_TD

@@ -71,7 +71,7 @@ class TextEncoder:
         from sentence_transformers import SentenceTransformer  # Slow to import, and cached sentences need none of it.
         from transformers.utils.logging import disable_progress_bar
 
-        disable_progress_bar()  # type: ignore[no-untyped-call]
+        disable_progress_bar()
         for local_files_only in (True, False):  # The hub is asked only for a model that is not here yet.
             try:
                 return SentenceTransformer(self.name, local_files_only=local_files_only)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +23,7 @@ class Optimiser:
         trained = [weight for weight in module.parameters() if weight.requires_grad]
         matrices, vectors = [w for w in trained if w.dim() > 1], [w for w in trained if w.dim() <= 1]
         self.weights: list[Tensor] = [*matrices, *vectors]
-        groups = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
         self.adam = torch.optim.AdamW(groups, lr=settings.lr, weight_decay=settings.weight_decay, fused=True)
         self.scaler = torch.GradScaler(device.type, enabled=working_type(settings.precision, device) == torch.float16)
         self.average = [weight.detach().clone() for weight in self.weights] if settings.average else []
@@ -39,7 +40,7 @@ class Optimiser:
     def step(self, loss: Tensor) -> None:
         for group in self.adam.param_groups:
             group["lr"] = self.learning_rate()
-        self.scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.adam)
         nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
         self.scaler.step(self.adam)

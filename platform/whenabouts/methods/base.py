@@ -66,7 +66,8 @@ class Task:
         steps_N = length(span_N2).cpu().numpy() * self.loader.steps(self.train)
         quantiles = np.nanquantile(steps_N, np.linspace(0, 1, LENGTH_QUANTILES))
         corpus = self.loader.corpus
-        facts = Facts(corpus.videos.width, corpus.sentences.width, tuple(quantiles.tolist()), fusion and fusion.shape)
+        shape = fusion.shape if fusion else None
+        facts = Facts(corpus.videos.width, corpus.sentences.width, tuple(quantiles.tolist()), shape)
         model = build_model(self.model_settings, facts)
         if fusion:
             model.get_submodule("fusion").load_state_dict(fusion.state_dict())

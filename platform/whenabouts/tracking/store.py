@@ -31,7 +31,7 @@ class Store:
     @property
     def artifact_folder(self) -> str | None:
         """Beside a SQLite file. MLflow's own choice would be the working directory of the first run."""
-        return self.file and (self.file.parent / "mlartifacts").as_uri()
+        return (self.file.parent / "mlartifacts").as_uri() if self.file else None
 
     @contextmanager
     def reached(self) -> Iterator[None]:
