@@ -1,7 +1,7 @@
 """Trains cells over seeds, one process a core, and prints their scores as a Markdown table.
 
-Finished runs are kept under `runs/benchmarks`, named by their settings, so benchmarks share them and can be resumed.
-They use the same loop as `whenabouts train`, without Ray or MLflow.
+Finished runs are kept under `runs/benchmarks`, so benchmarks share them and can be resumed. Delete that folder after
+a change to the code. They use the same loop as `whenabouts train`, without Ray or MLflow.
 """
 
 import argparse
@@ -16,9 +16,8 @@ from typing import Any
 
 from whenabouts.cluster.resources import local_device
 from whenabouts.cluster.start import local_cpus
-from whenabouts.data.pack import digest
 from whenabouts.engine.journal import FileJournal
-from whenabouts.folder import FREE_SECTIONS, Result, RunFolder
+from whenabouts.folder import Result, RunFolder
 from whenabouts.lock import locked
 from whenabouts.run import fit, prepare
 from whenabouts.settings import Settings, flatten, load_settings
@@ -40,8 +39,7 @@ class Cell:
         return load_settings(ROOT / "jobs" / "data" / f"{self.data}.yaml", [*self.changes.split(), f"seed={seed}"])
 
     def folder(self, seed: int) -> RunFolder:
-        maths = {key: value for key, value in self.settings(seed).flat().items() if not key.startswith(FREE_SECTIONS)}
-        return RunFolder(Location.of(RUNS / f"{self.data}-{maths['method.name']}-{digest(maths)[:10]}"))
+        return RunFolder(Location.of(RUNS / self.data / ",".join(sorted(self.changes.split())) / f"seed={seed}"))
 
     def figures(self, name: str) -> list[float]:
         """That figure of `result.json`, for each seed that has finished and has it."""

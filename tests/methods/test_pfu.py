@@ -114,7 +114,7 @@ def test_pseudo_labels_hold_their_click_or_clip_and_stay_in_the_video(rest, data
         {"method.negatives": False},
         {"method.mask": "gaussian"},
         {"method.steepness": 20},
-        {"method.pool": "unfused"},
+        {"method.pool": "fused"},
     ],
     ids=str,
 )

@@ -43,17 +43,17 @@ class PFUSettings(Method):
     """Encoder layers and decoder layers of each cross-modal Transformer."""
     heads: PositiveInt = 1
     dropout: Rate = 0.1
-    lr: PositiveFloat = 4e-4
+    lr: PositiveFloat = 1e-3
     """The partial branch's learning rate."""
     epochs: PositiveInt | None = None
     """The partial branch's epochs, where they differ from `train.epochs`."""
     width_range: float = Field(2.0, gt=1)
     """The detector's width stays within this factor of the fixed window's."""
-    prior_weight: NonNegativeFloat = 1.0
+    prior_weight: NonNegativeFloat = 3.0
     """Pulls each event towards the fixed window. At 0, as in the paper, widths run to their bound."""
     max_offset: NonNegativeFloat = 0.5
     """The detector's offset stays within this many of the fixed window's widths."""
-    pool: Literal["fused", "unfused"] = "fused"
+    pool: Literal["fused", "unfused"] = "unfused"
     """Pools events from the fused features, as the paper does, or from those that have not seen the sentence."""
     shared: bool = False
     """Gives the second stage the first one's fused features (section 3.4), and not only its labels (appendix A.2)."""
