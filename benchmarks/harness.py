@@ -14,6 +14,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from charades import prepare_charades
+
 from whenabouts.cluster.resources import local_device
 from whenabouts.cluster.start import local_cpus
 from whenabouts.engine.journal import FileJournal
@@ -88,6 +90,7 @@ def main(benchmarks: Mapping[str, Benchmark], description: str | None) -> None:
     parser.add_argument("--only", nargs="+", choices=list(benchmarks), default=list(benchmarks))
     parser.add_argument("--processes", type=int, default=local_cpus(), help="0 shows the runs that have finished")
     arguments = parser.parse_args()
+    prepare_charades()
     for name in arguments.only:
         if arguments.processes:
             train_all(benchmarks[name].cells, arguments.processes)

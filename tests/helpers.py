@@ -26,6 +26,8 @@ QUICK = {"train.epochs": 2, "train.batch_size": 16, "cluster.ray": False}
 PROGRAM = [sys.executable, "-m", "whenabouts"]
 BUDGETS = {
     "pfu": {"labels.exact": 0},
+    "s4tlg": {"labels.exact": 0.3, "labels.rest": "none"},
+    "viga": {"labels.exact": 0},
     "supervised": {"labels.exact": 0.5},
     "window": {"labels.exact": 0.2},
 }

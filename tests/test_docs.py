@@ -21,11 +21,19 @@ def table(prefix, section, inherited=None):
         base = inherited and inherited.model_fields.get(key)
         if key == "name" or (base and base.default == field.default):
             continue
-        default = "required" if field.is_required() else "unset" if field.default is None else f"`{json.dumps(field.default)}`"
+        default = (
+            "required"
+            if field.is_required()
+            else "unset"
+            if field.default is None
+            else f"`{json.dumps(field.default)}`"
+        )
         kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
         choices = ", ".join(f"`{choice}`" for kind in kinds for choice in get_args(kind))
         meaning = " ".join((field.description or (base and base.description) or "").split())
-        lines.append(f"| `{prefix}.{key}` | {default.replace(chr(34), '')} | {meaning}{f' ({choices})' * bool(choices)} |")
+        lines.append(
+            f"| `{prefix}.{key}` | {default.replace(chr(34), '')} | {meaning}{f' ({choices})' * bool(choices)} |"
+        )
     return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *lines]) if lines else "It has no settings."
 
 
@@ -46,7 +54,9 @@ def test_the_settings_page_is_current():
     assert PAGE.read_text() == generated()
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
+)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -16,7 +16,7 @@ from whenabouts.data.features import Features
 from whenabouts.data.predictions import write_predictions
 from whenabouts.data.readers import read_rows
 from whenabouts.data.rows import Prediction, Row, by_query
-from whenabouts.data.text import TextEncoder
+from whenabouts.data.text import text_encoder
 from whenabouts.data.timing import Timing
 from whenabouts.engine.judge import in_seconds
 from whenabouts.errors import InputError
@@ -76,7 +76,7 @@ class Predictor:
         self._saved = SavedModel.read(Location.of(run))
         self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._model = self._saved.build().to(self._device)
-        self._text = TextEncoder(self._saved.text_encoder)
+        self._text = text_encoder(self._saved.text_encoder)
 
     def predict(self, rows: list[Row], features: PathLike, *, top_k: int = RANKED_SPANS) -> list[Prediction]:
         """Ranked spans for each query among `rows`. Their labels are not read."""
@@ -85,7 +85,7 @@ class Predictor:
         corpus = Corpus.of(questions, source, self._text, settings)
         if corpus.videos.width != self._saved.facts.video_width:
             raise InputError(
-                f"The features in {source.location} are {corpus.videos.width} wide, "
+                f"The features in {source.name} are {corpus.videos.width} wide, "
                 f"but the model was trained on features {self._saved.facts.video_width} wide."
             )
         loader = Loader(corpus, self._device, blind=settings.blind)

@@ -36,7 +36,7 @@ class Outcome:
 def prepare(settings: Settings) -> Dataset:
     """Reads, checks and packs the data. Whatever a user can get wrong is refused here, before any worker starts."""
     dataset = load_dataset(settings.data, settings.labels, settings.seed, settings.model)
-    settings.method.check(dataset.corpus.split(dataset.train))
+    settings.method.check(new_task(settings, dataset, torch.device("cpu")))
     if (batch_size := settings.method.smallest_batch(settings.train)) < settings.cluster.workers:
         raise InputError(f"cluster.workers={settings.cluster.workers} is more than the {batch_size} rows of a batch.")
     return dataset

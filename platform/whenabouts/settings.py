@@ -22,8 +22,8 @@ from whenabouts.yaml_files import parse_yaml, read_yaml
 Flat = dict[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
-PATH_KEYS = ("data.train", "data.val", "data.test", "data.features")
-NAME_OR_PATH_KEYS = ("data.text_encoder",)
+PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations")
+NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
 
 
 class ClusterSettings(Section):

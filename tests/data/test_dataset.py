@@ -9,7 +9,7 @@ from whenabouts.data.budget import Budget, apply_budget
 from whenabouts.data.readers import read_rows
 from whenabouts.data.repair import CLIPPED_SPAN
 from whenabouts.data.rows import Row
-from whenabouts.data.text import DEFAULT_ENCODER, TextEncoder
+from whenabouts.data.text import DEFAULT_ENCODER, SentenceEncoder
 from whenabouts.data.timing import Timing, resample
 from whenabouts.data.writers import write_rows
 from whenabouts.errors import InputError
@@ -58,8 +58,8 @@ def test_resampling_on_paper():
 
 
 def test_a_sentence_is_encoded_once():
-    first = list(TextEncoder(DEFAULT_ENCODER).encode(["someone opens the fridge"]))
-    again = TextEncoder(DEFAULT_ENCODER)
+    first = list(SentenceEncoder(DEFAULT_ENCODER).encode(["someone opens the fridge"]))
+    again = SentenceEncoder(DEFAULT_ENCODER)
     np.testing.assert_array_equal(list(again.encode(["someone opens the fridge"])), first)
     assert "_model" not in vars(again)
 

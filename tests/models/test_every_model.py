@@ -11,7 +11,7 @@ from whenabouts.spans import iou
 from whenabouts.storage import Location
 
 pytestmark = pytest.mark.parametrize("name", MODELS)
-FACTS = Facts(12, 10, (4.0, 6.0, 8.0, 10.0, 12.0))
+FACTS = Facts(12, 10, (4.0, 6.0, 8.0, 10.0, 12.0), 21.0)
 
 
 def untrained(name):

@@ -13,7 +13,7 @@ from whenabouts.spans import iou
 
 def model(**changes):
     torch.manual_seed(0)
-    return SpanModel(SpanSettings(name="span", **changes), Facts(12, 10, (2.0, 8.0)))
+    return SpanModel(SpanSettings(name="span", **changes), Facts(12, 10, (2.0, 8.0), 20.0))
 
 
 def overlap(a, b):

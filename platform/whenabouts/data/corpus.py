@@ -115,6 +115,6 @@ def _of_one_width(features: Features, videos: list[str]) -> Iterator[tuple[str, 
         width = width or features_TD.shape[1]
         if features_TD.shape[1] != width:
             raise InputError(
-                f"{features.location}: video {video} is {features_TD.shape[1]} wide, but {videos[0]} is {width} wide."
+                f"{features.name}: video {video} is {features_TD.shape[1]} wide, but {videos[0]} is {width} wide."
             )
         yield video, features_TD

@@ -12,25 +12,28 @@ from whenabouts.data.features import Features
 from whenabouts.data.pack import digest
 from whenabouts.data.preparation import Preparation
 from whenabouts.data.readers import read_rows
+from whenabouts.data.readers.durations import with_listed_durations
 from whenabouts.data.repair import has_empty_span, repair
 from whenabouts.data.rows import Row
-from whenabouts.data.text import DEFAULT_ENCODER, TextEncoder
+from whenabouts.data.text import DEFAULT_ENCODER, text_encoder
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError
 from whenabouts.progress import log
-from whenabouts.section import Section
+from whenabouts.section import Section, listed
 from whenabouts.storage import Location
 
 
 class DataSettings(Section):
     train: str
     """The training labels."""
-    features: str
-    """The per-video features."""
+    features: str | list[str]
+    """A folder or HDF5 file of per-video features. A list of them is joined side by side."""
     val: str | None = None
     """The labels that epochs are chosen on. Unset, some training videos are held out."""
     test: str | None = None
     """Labels that are scored once, at the end."""
+    durations: str | list[str] = []
+    """CSV files of video lengths, for labels that give none, such as Charades-STA's."""
     held_out: float = Field(0.15, gt=0, lt=1)
     """The share of training videos held out when there is no `val`."""
     step_seconds: PositiveFloat | None = None
@@ -38,7 +41,7 @@ class DataSettings(Section):
     window_seconds: PositiveFloat | None = None
     """The time that one step describes, where it differs from `step_seconds`."""
     text_encoder: str = DEFAULT_ENCODER
-    """A sentence-transformers model, by hub name or folder."""
+    """A sentence-transformers model, by hub name or folder, or a GloVe text file."""
 
     @property
     def timing(self) -> Timing:
@@ -60,7 +63,7 @@ class Dataset:
 
 def load_dataset(data: DataSettings, budget: Budget, seed: int, preparation: Preparation) -> Dataset:
     files = {name: path for name in ("train", "val", "test") if (path := getattr(data, name))}
-    read = {name: read_rows(path) for name, path in files.items()}
+    read = {name: with_listed_durations(read_rows(path), listed(data.durations)) for name, path in files.items()}
     features = Features(data.features, data.timing)
     rows: dict[str, list[Row]] = {}
     repairs: dict[str, Counter[str]] = {}
@@ -82,7 +85,7 @@ def load_dataset(data: DataSettings, budget: Budget, seed: int, preparation: Pre
     test = rows.get("test", [])
     _warn_of_shared_videos(train, {"val": val, "test": test})
 
-    corpus = Corpus.of(train + val + test, features, TextEncoder(data.text_encoder), preparation)
+    corpus = Corpus.of(train + val + test, features, text_encoder(data.text_encoder), preparation)
     fingerprints = {name: digest([astuple(row) for row in part]) for name, part in rows.items()}
     fingerprints["features"] = corpus.videos.fingerprint
     return Dataset(train, hidden, val, test, corpus, {name: dict(repairs[name]) for name in files}, fingerprints)

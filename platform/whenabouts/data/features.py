@@ -1,46 +1,87 @@
-"""Per-video feature arrays, as users keep them."""
+"""Per-video feature arrays, checked, of one shape, and found under any usual spelling of a video's id."""
 
-import io
-from collections.abc import Iterable
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from whenabouts.data.containers import open_container
 from whenabouts.data.pack import Vectors
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError, some_of
 from whenabouts.storage import Location, PathLike
 
+VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
+MOST_STREAM_GAP = 0.05  # Two streams may differ by this share of their steps, or by two steps.
+
+FeaturePaths = PathLike | Sequence[PathLike]
+_EXTENSION = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
+
 
 class Features:
-    """A folder that holds `VIDEO.npy`, of shape (steps, width), for each video."""
+    """One or more containers, whose arrays are joined side by side."""
 
-    def __init__(self, path: PathLike, timing: Timing) -> None:
-        self.location = Location.of(path)
+    def __init__(self, paths: FeaturePaths, timing: Timing) -> None:
+        locations = [Location.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        self.name = " and ".join(map(str, locations))
         self.timing = timing
-        if not self.location.is_folder():
-            raise InputError(f"{self.location} is not a folder of features. Check the path.")
-        self._files = {info.base_name[:-4]: info for info in self.location.files() if info.extension == "npy"}
+        self._containers = [open_container(location) for location in locations]
+        self._names = [_by_spelling(container.names) for container in self._containers]
+
+    def has(self, video: str) -> bool:
+        return all(video in names or _plain(video) in names for names in self._names)
 
     def require(self, videos: Iterable[str]) -> None:
-        if missing := [video for video in videos if video not in self._files]:
-            raise InputError(f"{self.location} has no features for video {some_of(missing)}.")
+        if missing := [video for video in videos if not self.has(video)]:
+            raise InputError(f"{self.name} has no features for video {some_of(missing)}.")
 
     def stamp(self, video: str) -> object:
         """Changes whenever the video's features do, and costs no reading."""
-        info = self._files[video]
-        return [info.path, info.size, info.mtime_ns]
+        return [container.stamp(name) for container, name in self._entries(video)]
 
     def duration(self, video: str) -> float | None:
         return self.timing.duration(len(self.read(video)))
 
     def read(self, video: str) -> Vectors:
-        file = self.location / f"{video}.npy"
         try:
-            features_TD = np.load(io.BytesIO(file.read_bytes()), allow_pickle=False)
-        except (ValueError, EOFError) as error:
-            raise InputError(f"{file} is damaged or is not a plain array: {error}") from error
-        if features_TD.ndim != 2 or features_TD.size == 0 or features_TD.dtype.kind not in "fiub":
-            raise InputError(f"{file} must hold numbers of shape (steps, width), not {features_TD.shape}.")
-        if not (np.abs(features_TD) <= np.finfo(np.float16).max).all():
-            raise InputError(f"The features of video {video} in {file} hold NaN, or a value too large for float16.")
-        return features_TD
+            return _joined([_checked(each) for source, name in self._entries(video) for each in source.arrays(name)])
+        except ValueError as error:
+            raise InputError(f"{self.name}, video {video}: {error}.") from error
+
+    def _entries(self, video: str) -> list[tuple[Any, str]]:
+        pairs = zip(self._containers, self._names, strict=True)
+        return [(container, names.get(video) or names[_plain(video)]) for container, names in pairs]
+
+
+def _plain(video: str) -> str:
+    """Without a video file's extension, and with accents composed, which macOS takes apart in file names."""
+    return unicodedata.normalize("NFC", _EXTENSION.sub("", video))
+
+
+def _by_spelling(names: list[str]) -> dict[str, str]:
+    return {_plain(name): name for name in names} | {name: name for name in names}
+
+
+def _checked(array: NDArray[Any]) -> Vectors:
+    if array.dtype.kind not in "fiub":
+        raise ValueError(f"its features are of type {array.dtype}, not numbers")
+    if array.size == 0:
+        raise ValueError(f"its features are empty, of shape {array.shape}")
+    sizes = [size for size in array.shape if size > 1]
+    if array.ndim < 2 or len(sizes) > 2:
+        raise ValueError(f"its features have the shape {array.shape}, not (steps, width)")
+    if not (np.abs(array) <= np.finfo(np.float16).max).all():
+        raise ValueError("its features hold NaN, or a value too large for float16")
+    return array.reshape(sizes if len(sizes) == 2 else (len(array), -1))  # A video of one step keeps its time axis.
+
+
+def _joined(streams: list[Vectors]) -> Vectors:
+    """Cut to the shortest, since extractors round a video's end differently."""
+    steps = [len(stream) for stream in streams]
+    if max(steps) - min(steps) > max(2, MOST_STREAM_GAP * max(steps)):
+        raise ValueError(f"its streams have {' and '.join(map(str, steps))} steps, so they cannot be side by side")
+    return streams[0] if len(streams) == 1 else np.hstack([stream[: min(steps)] for stream in streams])

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from whenabouts.data.glove import GloVe
 from whenabouts.data.pack import Vectors, digest
 from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.progress import log, tracked
@@ -19,11 +20,20 @@ DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CHUNK = 512
 
 
-class TextEncoder:
-    """A frozen sentence-transformers model, by hub name or folder.
+class TextEncoder(Protocol):
+    identity: str
+    """Changes whenever the vectors would."""
 
-    A sentence becomes one array: its sentence vector, then a vector for each word.
-    """
+    def encode(self, sentences: list[str]) -> Iterator[Vectors]:
+        """One array for each sentence: its sentence vector, then a vector for each word."""
+
+
+def text_encoder(name: str) -> TextEncoder:
+    return GloVe(name) if name.endswith(".txt") or Path(name).is_file() else SentenceEncoder(name)
+
+
+class SentenceEncoder:
+    """A frozen sentence-transformers model, by hub name or folder."""
 
     def __init__(self, name: str) -> None:
         self.name = name

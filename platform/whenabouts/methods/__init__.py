@@ -2,8 +2,16 @@
 
 from whenabouts.methods.base import Method
 from whenabouts.methods.pfu import PFU
+from whenabouts.methods.s4tlg import S4TLG
 from whenabouts.methods.supervised import Supervised
+from whenabouts.methods.viga import Glance
 from whenabouts.methods.window import Window
 
-METHODS: dict[str, type[Method]] = {"pfu": PFU, "supervised": Supervised, "window": Window}
+METHODS: dict[str, type[Method]] = {
+    "pfu": PFU,
+    "s4tlg": S4TLG,
+    "supervised": Supervised,
+    "window": Window,
+    "viga": Glance,
+}
 DEFAULT_METHOD = "pfu"

@@ -12,7 +12,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from whenabouts.data.batches import Batch, Loader
+from whenabouts.data.batches import Batch, Loader, shuffled_batches
 from whenabouts.data.corpus import Indices, Split
 from whenabouts.models import Facts, Model, ModelSettings, build_model
 from whenabouts.models.fusion import Fusion
@@ -63,11 +63,10 @@ class Task:
 
     def new_model(self, span_N2: Tensor, fusion: Fusion | None = None) -> Model[Any]:
         """The run's model, untrained, told the lengths of the spans that it will train on."""
-        steps_N = length(span_N2).cpu().numpy() * self.loader.steps(self.train)
-        quantiles = np.nanquantile(steps_N, np.linspace(0, 1, LENGTH_QUANTILES))
-        corpus = self.loader.corpus
-        shape = fusion.shape if fusion else None
-        facts = Facts(corpus.videos.width, corpus.sentences.width, tuple(quantiles.tolist()), shape)
+        corpus, steps_N = self.loader.corpus, self.loader.steps(self.train)
+        quantiles = np.nanquantile(length(span_N2).cpu().numpy() * steps_N, np.linspace(0, 1, LENGTH_QUANTILES))
+        widths, shape = (corpus.videos.width, corpus.sentences.width), fusion.shape if fusion else None
+        facts = Facts(*widths, tuple(quantiles.tolist()), float(steps_N.mean()), shape)
         model = build_model(self.model_settings, facts)
         if fusion:
             model.get_submodule("fusion").load_state_dict(fusion.state_dict())
@@ -81,13 +80,13 @@ class Stage(nn.Module, ABC):
     model: Model[Any] | None
     """What validation scores and the run keeps. A stage without one only makes pseudo-labels."""
 
-    def __init__(self, name: str, task: Task, settings: TrainSettings | None = None) -> None:
+    def __init__(self, name: str, task: Task, rows: Indices, settings: TrainSettings | None = None) -> None:
         super().__init__()
-        self.name, self.task, self.train_settings = name, task, settings or task.train_settings
+        self.name, self.task, self.rows, self.train_settings = name, task, rows, settings or task.train_settings
 
-    @abstractmethod
     def batches(self, rng: np.random.Generator) -> list[Indices]:
         """The training rows of each step of one epoch. Every epoch has the same number of steps."""
+        return shuffled_batches(self.rows, self.task.loader.steps(self.task.train), self.train_settings.batch_size, rng)
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
@@ -116,7 +115,7 @@ class Method(Section, ABC):
     default_model: ClassVar[str] = "span"
     name: str
 
-    def check(self, train: Split) -> None:
+    def check(self, task: Task) -> None:
         """Raises InputError if the method cannot learn from these labels. It runs before any worker starts."""
 
     def smallest_batch(self, train: TrainSettings) -> int:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from whenabouts.data.batches import Batch, shuffled_batches
-from whenabouts.data.corpus import Indices, Split
+from whenabouts.data.batches import Batch
+from whenabouts.data.corpus import Split
 from whenabouts.errors import InputError
 from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.models import Model
@@ -15,8 +15,8 @@ from whenabouts.models.fusion import Fusion
 
 
 class Supervised(Method):
-    def check(self, train: Split) -> None:
-        require_exact_spans(self.name, train)
+    def check(self, task: Task) -> None:
+        require_exact_spans(self.name, task.train)
 
     def stages(self, task: Task) -> Iterator[Stage]:
         yield SpanStage("supervised", task)
@@ -28,14 +28,10 @@ class SpanStage(Stage):
     model: Model[Any]
 
     def __init__(self, name: str, task: Task, label_N3: Tensor | None = None, fusion: Fusion | None = None) -> None:
-        super().__init__(name, task)
-        self.label_N3 = label_N3
-        self.span_N2 = nn.Buffer((task.train.span_N2 if label_N3 is None else label_N3[:, :2]).clone())
-        self.rows = np.flatnonzero(self.span_N2[:, 0].isfinite().cpu())
-        self.model = task.new_model(self.span_N2, fusion)
-
-    def batches(self, rng: np.random.Generator) -> list[Indices]:
-        return shuffled_batches(self.rows, self.task.loader.steps(self.task.train), self.train_settings.batch_size, rng)
+        span_N2 = task.train.span_N2 if label_N3 is None else label_N3[:, :2]
+        super().__init__(name, task, np.flatnonzero(span_N2[:, 0].isfinite().cpu()))
+        self.label_N3, self.span_N2 = label_N3, nn.Buffer(span_N2.clone())
+        self.model = task.new_model(span_N2, fusion)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         return self.model.losses(self.model(batch.inputs), self.span_N2[batch.row_B], batch.inputs)

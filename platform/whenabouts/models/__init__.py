@@ -6,11 +6,25 @@ from typing import Any
 from whenabouts.errors import InputError
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.fusion import OnFusion
+from whenabouts.models.ianet import IANet
+from whenabouts.models.proposal import Proposal
+from whenabouts.models.regression import Regression
+from whenabouts.models.sdn import SDN
 from whenabouts.models.span import SpanModel
+from whenabouts.models.tmlga import TMLGA
+from whenabouts.models.viga import ViGA
 
 __all__ = ["Facts", "Model", "ModelSettings"]
 
-MODELS: dict[str, type[Model[Any]]] = {"span": SpanModel}
+MODELS: dict[str, type[Model[Any]]] = {
+    "span": SpanModel,
+    "tmlga": TMLGA,
+    "ianet": IANet,
+    "sdn": SDN,
+    "regression": Regression,
+    "proposal": Proposal,
+    "viga": ViGA,
+}
 
 
 def model_class(name: str) -> type[Model[Any]]:

@@ -4,12 +4,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from whenabouts.data.batches import Inputs
 from whenabouts.data.preparation import Preparation
+from whenabouts.section import Rate
 
 Output = TypeVar("Output")
 
@@ -19,6 +21,22 @@ class ModelSettings(Preparation):
     """A built-in model, or `package.module:Class`."""
     blind: bool = False
     """Hides the video, to measure what the sentence and the duration give away."""
+
+
+class LayerSettings(ModelSettings):
+    """What the papers' models have in common. The defaults suit a CPU, and `jobs/papers` has the published sizes."""
+
+    width: int = Field(64, ge=2, multiple_of=2)
+    """The hidden width."""
+    dropout: Rate = 0.2
+    input_dropout: Rate = 0.4
+    """Dropout on the video's features."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % (heads := getattr(self, "heads", 1)):
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({heads})")
+        return self
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,8 @@ class Facts:
     text_width: int
     span_steps: tuple[float, ...]
     """Evenly spaced quantiles of the lengths, in steps, of the spans that it will train on."""
+    video_steps: float
+    """The mean number of steps in a training video."""
     fusion: FusionShape | None = None
     """Set where the model stands on PFU's first stage."""
 
@@ -44,7 +64,12 @@ class Model(nn.Module, ABC, Generic[Output]):
     """Encodes each modality, grounds one in the other, and knows its loss against a span and its decoding."""
 
     Settings: ClassVar[type[ModelSettings]] = ModelSettings
-    train_defaults: ClassVar[dict[str, Any]] = {}
+    train_defaults: ClassVar[dict[str, Any]] = {
+        "lr": 3e-3,
+        "weight_decay": 0.05,
+        "schedule": "constant",
+        "average": 0.3,
+    }
     """The `train.*` settings that suit this model, used where the user gives none."""
 
     def __init__(self, settings: Any, facts: Facts) -> None:

@@ -46,6 +46,11 @@ class Candidates:
         span_BC2 = timeline.to_shares(torch.stack([start_C.expand_as(end_BC), end_BC], dim=-1))
         return cls(start_C, end_BC, stride_C, end_C - stride_C < steps_B1, span_BC2, timeline)
 
+    @property
+    def log_weight_C(self) -> Tensor:
+        """A coarse candidate stands for stride² fine ones."""
+        return 2 * self.stride_C.log()
+
     def near(self, span_B2: Tensor, sharpness: float) -> Tensor:
         """A distribution over the candidates that falls off with their IoU with a span."""
         return masked_log_softmax(sharpness * iou(self.span_BC2, span_B2[:, None]), self.valid_BC).exp()

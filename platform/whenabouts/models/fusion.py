@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, FusionShape, Model
-from whenabouts.models.layers import Attention, ChannelDropout, masked_mean
+from whenabouts.models.layers import Attention, ChannelDropout, masked_mean, standardised
 
 
 class Fusion(nn.Module):
@@ -24,7 +23,7 @@ class Fusion(nn.Module):
 
     def project(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         video_BTD = self.dropout(inputs.video_BTD, inputs.shard)
-        return self.video(video_BTD), self.words(F.layer_norm(inputs.words_BMD, inputs.words_BMD.shape[2:]))
+        return self.video(video_BTD), self.words(standardised(inputs.words_BMD))
 
     def forward(self, video_BTD: Tensor, words_BMD: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
         return (
@@ -71,7 +70,8 @@ class OnFusion(Model[Any]):
         super().__init__(settings, facts)
         assert facts.fusion is not None
         self.fusion = Fusion(facts.fusion, facts.video_width, facts.text_width).requires_grad_(False)
-        self.inner = kind(settings, Facts(facts.fusion.width, facts.fusion.width, facts.span_steps))
+        width = facts.fusion.width
+        self.inner = kind(settings, replace(facts, video_width=width, text_width=width, fusion=None))
 
     def forward(self, inputs: Inputs) -> Any:
         return self.inner(self._fused(inputs))

@@ -21,6 +21,16 @@ def masked_log_softmax(logit_BT: Tensor, mask_BT: Tensor) -> Tensor:
     return logit_BT.float().masked_fill(~mask_BT, IMPOSSIBLE).log_softmax(-1)
 
 
+def standardised(x_D: Tensor) -> Tensor:
+    """Puts the vectors of any text encoder on one scale."""
+    return F.layer_norm(x_D, x_D.shape[-1:])
+
+
+def calibration(log_p_BT: Tensor, inside_BT: Tensor) -> Tensor:
+    """Draws a distribution over steps evenly onto the steps inside a span."""
+    return -(log_p_BT * inside_BT).sum(1) / inside_BT.sum(1)
+
+
 class ChannelDropout(nn.Module):
     """Drops the same channels at every step of a row. A row's draw does not depend on the number of workers."""
 
@@ -63,6 +73,33 @@ class BiLSTM(nn.Module):
 
 class BiGRU(BiLSTM):
     cell = nn.GRU
+
+
+class StackedBiGRU(nn.Module):
+    """Several layers, with dropout between them."""
+
+    def __init__(self, input_width: int, width: int, depth: int, dropout: float, *, bias: bool = True) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(BiGRU(width if level else input_width, width, bias=bias) for level in range(depth))
+        self.dropout = ChannelDropout(dropout)
+
+    def forward(self, x_BTD: Tensor, mask_BT: Tensor, shard: Shard) -> Tensor:
+        for level, layer in enumerate(self.layers):
+            x_BTD = layer(self.dropout(x_BTD, shard) if level else x_BTD, mask_BT)
+        return x_BTD
+
+
+class AdditiveAttention(nn.Module):
+    """For each of T targets, log weights over the real ones among S sources: softmax of uᵀtanh(U₁t + U₂s + b)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.target, self.source = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.score = nn.Linear(width, 1, bias=False)
+
+    def forward(self, target_BTD: Tensor, source_BSD: Tensor, source_mask_BS: Tensor) -> Tensor:
+        hidden_BTSD = (self.target(target_BTD)[:, :, None] + self.source(source_BSD)[:, None]).tanh()
+        return masked_log_softmax(self.score(hidden_BTSD)[..., 0], source_mask_BS[:, None])
 
 
 def attend(query_BHTD: Tensor, key_BHSD: Tensor, value_BHSD: Tensor, allowed_BHTS: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 # B batch, T steps, D width, C candidates, L length knots.
 
 import math
-from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -13,7 +12,7 @@ from torch.nn import functional as F
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.candidates import Candidates, SpanDistribution
-from whenabouts.models.layers import BiLSTM, ChannelDropout, masked_log_softmax
+from whenabouts.models.layers import BiLSTM, ChannelDropout, masked_log_softmax, standardised
 from whenabouts.section import Rate
 from whenabouts.spans import Timeline, length
 
@@ -38,12 +37,6 @@ class SpanSettings(ModelSettings):
 
 class SpanModel(Model[SpanDistribution]):
     Settings = SpanSettings
-    train_defaults: ClassVar[dict[str, Any]] = {
-        "lr": 3e-3,
-        "weight_decay": 0.05,
-        "schedule": "constant",
-        "average": 0.3,
-    }
 
     def __init__(self, settings: SpanSettings, facts: Facts) -> None:
         super().__init__(settings, facts)
@@ -63,7 +56,7 @@ class SpanModel(Model[SpanDistribution]):
         return self.video(self.input_dropout(inputs.video_BTD, inputs.shard))
 
     def encode_text(self, inputs: Inputs) -> Tensor:
-        return self.text(F.layer_norm(inputs.sentence_BD, inputs.sentence_BD.shape[1:]))[:, None]
+        return self.text(standardised(inputs.sentence_BD))[:, None]
 
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> SpanDistribution:
         meaning_B1D = F.gelu(text_BMD)
@@ -73,10 +66,8 @@ class SpanModel(Model[SpanDistribution]):
             x_BTD = x_BTD + layer(x_BTD, inputs.mask_BT)
         candidates = Candidates.of(inputs.timeline, self.settings.dense_steps)
         score_BT4 = self.step_scores(x_BTD).float()
-        logit_BC = _span_scores(score_BT4, candidates) + _at_lengths(
-            self.length_prior(text_BMD[:, 0]).float(), candidates
-        )
-        logit_BC = logit_BC + 2 * candidates.stride_C.log()  # A coarse candidate stands for stride² fine ones.
+        prior_BC = _at_lengths(self.length_prior(text_BMD[:, 0]).float(), candidates)
+        logit_BC = _span_scores(score_BT4, candidates) + prior_BC + candidates.log_weight_C
         return SpanDistribution(candidates, masked_log_softmax(logit_BC, candidates.valid_BC))
 
     def losses(self, output: SpanDistribution, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:

@@ -1,13 +1,14 @@
 """Label files to rows. A new format is one module that fits `Format`, and an entry in `FORMATS`."""
 
-from whenabouts.data.readers import delimited, jsonl, parquet
+from whenabouts.data.readers import captions, charades, delimited, jsonl, parquet
 from whenabouts.data.readers.native import to_rows
 from whenabouts.data.readers.source import Format, Record, Source
 from whenabouts.data.rows import Row
 from whenabouts.errors import InputError
 from whenabouts.storage import Location, PathLike
 
-FORMATS: tuple[Format, ...] = (parquet, jsonl, delimited)  # The first to recognise a file reads it.
+# The first to recognise a file reads it.
+FORMATS: tuple[Format, ...] = (parquet, captions, jsonl, charades, delimited)
 
 
 def read_rows(path: PathLike | Location) -> list[Row]:

@@ -21,9 +21,7 @@ def recognises(source: Source) -> bool:
 
 
 def records(source: Source) -> Iterator[Record]:
-    for number, line in enumerate(re.split(r"\r\n?|\n", source.text), start=1):  # A sentence may hold U+2028.
-        if not line.strip():
-            continue
+    for number, line in source.lines():
         try:
             cells = _DECODER.decode(line)
         except (ValueError, RecursionError) as error:

@@ -1,9 +1,12 @@
 """What every format is given, and what it gives back."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from whenabouts.errors import InputError
 from whenabouts.storage import Location, PathLike
@@ -20,6 +23,27 @@ class Source:
     def of(cls, path: PathLike | Location) -> Self:
         location = Location.of(path)
         return cls(str(location), location.read_bytes())
+
+    @cached_property
+    def document(self) -> Any:
+        """The file as one JSON value, or None if it is not one."""
+        try:
+            return json.loads(self.text) if self.text.lstrip()[:1] in ("{", "[") else None
+        except (ValueError, RecursionError):
+            return None
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that hold something, with their numbers. A sentence may hold U+2028, which ends no line here."""
+        numbered = enumerate(re.split(r"\r\n?|\n", self.text), start=1)
+        return ((number, line) for number, line in numbered if line.strip())
+
+    @contextmanager
+    def expecting(self, place: str, shape: str) -> Iterator[None]:
+        """Names the entry whose structure a reader trips over."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError, ZeroDivisionError) as error:
+            raise InputError(f"{self.name}, {place}: expected {shape} ({error!r:.120}).") from error
 
     @cached_property
     def text(self) -> str:

@@ -35,6 +35,8 @@ class PFUSettings(Method):
     """k of the plateau, for time as a share of the video (Table 6)."""
     cluster_threshold: float = Field(0.8, ge=-1, le=1)
     """θ: the cosine similarity at which a sentence joins a cluster."""
+    cluster_encoder: str | None = None
+    """A sentence-transformers model for the clusters alone, as the paper has beside GloVe."""
     clusters_per_batch: PositiveInt = 8
     rows_per_cluster: PositiveInt = 4
     width: PositiveInt = 32
@@ -49,7 +51,7 @@ class PFUSettings(Method):
     """The partial branch's epochs, where they differ from `train.epochs`."""
     width_range: float = Field(2.0, gt=1)
     """The detector's width stays within this factor of the fixed window's."""
-    prior_weight: NonNegativeFloat = 3.0
+    prior_weight: NonNegativeFloat = 8.0
     """Pulls each event towards the fixed window. At 0, as in the paper, widths run to their bound."""
     max_offset: NonNegativeFloat = 0.5
     """The detector's offset stays within this many of the fixed window's widths."""

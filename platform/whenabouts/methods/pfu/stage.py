@@ -13,7 +13,7 @@ from whenabouts.data.batches import Batch, Inputs
 from whenabouts.data.corpus import Indices, Split
 from whenabouts.methods.base import Stage, Task, TrainSettings, with_exact_spans
 from whenabouts.methods.pfu import losses
-from whenabouts.methods.pfu.clusters import cluster, cluster_batches
+from whenabouts.methods.pfu.clusters import cluster, cluster_batches, sentence_vectors
 from whenabouts.methods.pfu.detector import Detector
 from whenabouts.methods.pfu.settings import PFUSettings
 from whenabouts.methods.priors import window_seconds
@@ -52,7 +52,7 @@ class PartialStage(Stage):
             warmup=0.0,
             precision=task.train_settings.precision,
         )
-        super().__init__("partial", task, recipe)
+        super().__init__("partial", task, np.flatnonzero(task.train.clicked_N), recipe)
         self.settings, self.model = settings, None
         corpus = task.loader.corpus
         shape = FusionShape(settings.width, settings.layers, settings.heads)
@@ -60,9 +60,8 @@ class PartialStage(Stage):
         self.detector = Detector(settings, window_seconds(task.train, task.val))
         self.augment = ChannelDropout(AUGMENT_DROPOUT)
 
-        self.rows = np.flatnonzero(task.train.clicked_N)
         distinct_S, sentence_N = np.unique(task.train.sentence_N, return_inverse=True)
-        sentence_SD = corpus.sentences.values[torch.from_numpy(corpus.sentences.starts[distinct_S])]
+        sentence_SD = sentence_vectors(corpus, distinct_S, settings.cluster_encoder)
         self.cluster_N = nn.Buffer(torch.from_numpy(cluster(sentence_SD, settings.cluster_threshold)[sentence_N]))
         self.clip_N2 = nn.Buffer(task.train.clip_N2.clone())
         self.label_N3 = nn.Buffer(torch.full((len(task.train), 3), torch.nan))

@@ -1,0 +1,19 @@
+"""S4TLG (Luo et al., 2021): a teacher labels the unlabelled rows, while contrastive losses shape the encoders."""
+
+from collections.abc import Iterator
+
+from whenabouts.methods.base import Stage, Task
+from whenabouts.methods.s4tlg.settings import S4TLGSettings
+from whenabouts.methods.s4tlg.stage import SemiStage
+from whenabouts.methods.supervised import SpanStage, require_exact_spans
+
+
+class S4TLG(S4TLGSettings):
+    def check(self, task: Task) -> None:
+        require_exact_spans(self.name, task.train)
+
+    def stages(self, task: Task) -> Iterator[Stage]:
+        first = SpanStage("supervised", task)
+        if self.pretrain:
+            yield first
+        yield SemiStage(self, task, first.model)

@@ -1,0 +1,33 @@
+"""S4TLG's settings. Symbols and tables are the paper's."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat
+
+from whenabouts.methods.base import Method
+from whenabouts.section import Rate, Share
+
+
+class S4TLGSettings(Method):
+    pretrain: bool = True
+    """Trains on the labelled rows first (Tables 2 and 3)."""
+    pseudo_labels: bool = True
+    """Trains on the teacher's spans for the other rows (Tables 2 and 3)."""
+    perturbations: list[Literal["lagging", "compression"]] = ["lagging", "compression"]
+    """Each view of a video gets one of these, or none (Tables 2 to 4)."""
+    contrasts: list[Literal["inter", "intra"]] = ["inter", "intra"]
+    """Eq. 18 and Eq. 19 (Tables 2 and 3)."""
+    contrast_weight: NonNegativeFloat = 1.0
+    """β in Eq. 21."""
+    margin: NonNegativeFloat = 1.0
+    """Δ in Eq. 17."""
+    reduction: Literal["mean", "sum"] = "mean"
+    """Over the batch's pairs. The paper's sum swamps the task loss."""
+    lag_share: Share = 0.04
+    """Time lagging disturbs at most this share of a video, and at least one step."""
+    compression_rates: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.25, 0.5, 0.75], min_length=1)
+    """θ: the share of steps that compression keeps as they are."""
+    teacher_momentum: Rate = 0.0
+    """The share of its weights that the teacher keeps at each epoch. At 0, as in the paper, it copies the student."""
+    confidence_threshold: Share = 0.0
+    """A pseudo-label with a lower score is not trained on. The paper keeps all."""

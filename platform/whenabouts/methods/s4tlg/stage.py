@@ -1,0 +1,100 @@
+"""The semi-supervised stage (section 3.5, Eq. 21)."""
+
+# N rows, B own rows, G rows of the global batch, T steps, D width. Spans are shares of the video.
+
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.collectives import Shard
+from whenabouts.data.batches import Batch, Inputs, shuffled_batches
+from whenabouts.data.corpus import Indices
+from whenabouts.methods.base import Stage, Task, with_exact_spans
+from whenabouts.methods.s4tlg.perturb import Perturbation
+from whenabouts.methods.s4tlg.settings import S4TLGSettings
+from whenabouts.models import Model
+from whenabouts.models.inference import map_rows
+from whenabouts.models.layers import masked_mean
+
+
+class SemiStage(Stage):
+    model: Model[Any]
+
+    def __init__(self, settings: S4TLGSettings, task: Task, model: Model[Any]) -> None:
+        super().__init__("semi", task, np.arange(len(task.train)))
+        self.settings, self.model, self.teacher = settings, model, deepcopy(model).requires_grad_(False)
+        self.labelled, self.unlabelled = np.flatnonzero(task.train.exact_N), np.flatnonzero(~task.train.exact_N)
+        self.label_N3 = nn.Buffer(with_exact_spans(torch.full((len(task.train), 3), torch.nan), task.train))
+
+    def batches(self, rng: np.random.Generator) -> list[Indices]:
+        """One pass over the unlabelled rows. Labelled ones take their share ψ of each batch, and at least one place."""
+        size, steps_N = self.train_settings.batch_size, self.task.loader.steps(self.task.train)
+        if size == 1 or not len(self.unlabelled):
+            return super().batches(rng)
+        share = min(max(1, round(size * len(self.labelled) / len(self.rows))), size - 1)
+        unlabelled = shuffled_batches(self.unlabelled, steps_N, size - share, rng)
+        labelled = np.resize(rng.permutation(self.labelled), share * len(unlabelled))
+        labelled = labelled[np.argsort(steps_N[labelled], kind="stable")].reshape(-1, share)
+        by_length = np.argsort(np.argsort([steps_N[rows].max() for rows in unlabelled], kind="stable"))
+        return [np.concatenate([labelled[place], rows]) for place, rows in zip(by_length, unlabelled, strict=True)]
+
+    def before_epoch(self, epoch: int) -> None:
+        """The teacher stays as it is for an epoch, so it labels every row at once, each from a view of its own."""
+        if not self.settings.pseudo_labels:
+            return
+        perturbation = self._draw(len(self.rows))
+
+        def label(batch: Batch) -> Tensor:
+            view = perturbation.view(batch.inputs, batch.row_B)
+            return self.teacher.decode(self.teacher(view), view, 1)[:, 0]
+
+        guess_U3 = map_rows(self.teacher, label, self.task.loader, self.task.train, (3,), self.unlabelled)
+        self.label_N3[self.unlabelled] = guess_U3
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        settings, shard, view = self.settings, batch.inputs.shard, self._view(batch.inputs)
+        video_BTD, text_BMD = self.model.encode_video(view), self.model.encode_text(view)
+        span_B2, confidence_B = self.label_N3[batch.row_B, :2], self.label_N3[batch.row_B, 2]
+        trusted_B = confidence_B >= settings.confidence_threshold  # False where there is no label.
+        task = self.model.losses(self.model.ground(video_BTD, text_BMD, view), span_B2.nan_to_num(0.5), view)
+        terms = {name: term_B * trusted_B for name, term_B in task.items()}
+
+        video_BD = masked_mean(video_BTD, view.mask_BT)
+        partners = {}
+        if "inter" in settings.contrasts:
+            partners["inter"] = masked_mean(text_BMD, view.word_mask_BM[:, : text_BMD.shape[1]])
+        if "intra" in settings.contrasts:
+            partners["intra"] = masked_mean(self.model.encode_video(self._view(batch.inputs)), view.mask_BT)
+        negative_BG = batch.video_B[:, None] != shard.gather(batch.video_B)
+        pairs_B = 1 / negative_BG.sum(1).clamp(min=1) if settings.reduction == "mean" else shard.total
+        for name, partner_BD in partners.items():
+            hinges_B = contrast(video_BD, partner_BD, negative_BG, settings.margin, shard)
+            terms[name] = settings.contrast_weight * pairs_B * hinges_B
+        return terms
+
+    def after_epoch(self) -> dict[str, float]:
+        for kept, new in zip(self.teacher.state_dict().values(), self.model.state_dict().values(), strict=True):
+            kept.copy_(new.lerp(kept, self.settings.teacher_momentum) if new.is_floating_point() else new)
+        trusted_U = self.label_N3[self.unlabelled, 2] >= self.settings.confidence_threshold
+        return {"trusted_share": float(trusted_U.float().mean())} if len(trusted_U) else {}
+
+    def pseudo_labels(self) -> Tensor | None:
+        return self.label_N3 if self.settings.pseudo_labels else None
+
+    def _draw(self, rows: int) -> Perturbation:
+        return Perturbation.draw(self.settings, rows, self.task.loader.corpus.videos.width, self.label_N3.device)
+
+    def _view(self, inputs: Inputs) -> Inputs:
+        return self._draw(inputs.shard.total).view(inputs, inputs.shard.own)
+
+
+def contrast(x_BD: Tensor, y_BD: Tensor, negative_BG: Tensor, margin: float, shard: Shard) -> Tensor:
+    """Eq. 17: a pair is more alike, by the margin, than either of its halves is to the other half of a negative."""
+    x_BD, y_BD = F.normalize(x_BD.float()), F.normalize(y_BD.float())
+    slack_B1 = margin - (x_BD * y_BD).sum(1, keepdim=True)
+    hinge_BG = F.relu(slack_B1 + y_BD @ shard.gather(x_BD).T) + F.relu(slack_B1 + x_BD @ shard.gather(y_BD).T)
+    return (hinge_BG * negative_BG).sum(1)

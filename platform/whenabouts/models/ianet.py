@@ -1,0 +1,144 @@
+"""IA-Net (Liu, Qu and Zhou, 2021): rounds of gated attention across and within the modalities, then anchors."""
+
+# B batch, T steps, M words, S steps attended to, D width, A anchor lengths.
+
+from dataclasses import dataclass
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.data.batches import Inputs
+from whenabouts.models.anchors import Anchors, anchor_lengths
+from whenabouts.models.base import Facts, LayerSettings, Model
+from whenabouts.models.layers import (
+    AdditiveAttention,
+    Attention,
+    BiGRU,
+    ChannelDropout,
+    attend,
+    attention_weights,
+    split_heads,
+    standardised,
+)
+from whenabouts.section import Share
+
+REACH = 3  # Local attention sees this many steps to either side.
+LOCAL_LAYERS = 2
+SPARE_VECTORS = 3  # Something to attend to, for a step or word that matches nothing.
+ANCHOR_COUNT = 7
+
+
+class IANetSettings(LayerSettings):
+    width: int = Field(48, ge=2, multiple_of=2)
+    depth: PositiveInt = 1
+    """Rounds of attention."""
+    heads: PositiveInt = 2
+    anchor_steps: list[PositiveInt] | None = Field(None, min_length=1)
+    """The anchors' lengths. Unset, they are spread over the lengths of the training spans."""
+    positive_iou: Share = 0.45
+    """Anchors with this IoU learn their offsets, and so does the best one."""
+    offset_weight: NonNegativeFloat = 5e-3
+    """λ, for offsets in steps."""
+
+
+@dataclass(frozen=True)
+class Output:
+    anchors: Anchors
+    logit_BTA: Tensor
+    offset_BTA2: Tensor
+
+
+class IANet(Model[Output]):
+    Settings = IANetSettings
+
+    def __init__(self, settings: IANetSettings, facts: Facts) -> None:
+        super().__init__(settings, facts)
+        width, lengths = settings.width, sorted(settings.anchor_steps or anchor_lengths(facts, ANCHOR_COUNT))
+        self.length_A = nn.Buffer(torch.tensor(lengths, dtype=torch.float32))
+        self.input_dropout, self.dropout = ChannelDropout(settings.input_dropout), ChannelDropout(settings.dropout)
+        self.video = nn.Linear(facts.video_width, width)
+        self.local = nn.ModuleList(Attention(width, settings.heads) for _ in range(LOCAL_LAYERS))
+        self.steps, self.words = BiGRU(width, width), BiGRU(facts.text_width, width)
+        self.rounds = nn.ModuleList(_Round(width, settings.heads) for _ in range(settings.depth))
+        self.reading = AdditiveAttention(width)
+        self.context = BiGRU(2 * width, width)
+        self.scores, self.offsets = nn.Linear(width, len(lengths)), nn.Linear(width, 2 * len(lengths))
+
+    def encode_video(self, inputs: Inputs) -> Tensor:
+        x_BTD = self.video(self.input_dropout(inputs.video_BTD, inputs.shard))
+        distance_TT = (inputs.timeline.indices() - inputs.timeline.indices().T).abs()
+        allowed_B1TT = ((distance_TT <= REACH) & inputs.mask_BT[:, None, None]) | (distance_TT == 0)
+        for layer in self.local:
+            assert isinstance(layer, Attention)
+            x_BTD = x_BTD + self.dropout(layer.merge(attend(*layer.project(x_BTD, x_BTD), allowed_B1TT)), inputs.shard)
+        return self.dropout(self.steps(x_BTD, inputs.mask_BT), inputs.shard)
+
+    def encode_text(self, inputs: Inputs) -> Tensor:
+        words_BMD = self.dropout(standardised(inputs.words_BMD), inputs.shard)
+        return self.dropout(self.words(words_BMD, inputs.word_mask_BM), inputs.shard)
+
+    def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
+        for layer in self.rounds:
+            video_BTD, text_BMD = layer(video_BTD, text_BMD, inputs)
+        read_BTD = self.reading(video_BTD, text_BMD, inputs.word_mask_BM).exp() @ text_BMD
+        x_BTD = self.dropout(self.context(torch.cat([video_BTD, read_BTD], dim=2), inputs.mask_BT), inputs.shard)
+        anchors = Anchors.of(inputs.timeline, self.length_A, ending=False)
+        return Output(anchors, self.scores(x_BTD).float(), self.offsets(x_BTD).float().unflatten(2, (-1, 2)))
+
+    def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        iou_BTA, valid_BTA = output.anchors.overlaps(span_B2), output.anchors.valid_BTA
+        best_B11 = iou_BTA.amax((1, 2), keepdim=True).clamp(min=1e-6)
+        score_BTA = F.binary_cross_entropy_with_logits(output.logit_BTA, iou_BTA / best_B11, reduction="none")
+        moved_BTA2 = output.anchors.position_TA2 + output.offset_BTA2
+        true_BTA2 = inputs.timeline.to_steps(span_B2)[:, None, None].expand_as(moved_BTA2)
+        offset_BTA = F.smooth_l1_loss(moved_BTA2, true_BTA2, reduction="none").mean(3)
+        positive_BTA = iou_BTA >= best_B11.clamp(max=self.settings.positive_iou)
+        return {
+            "anchor": _mean_over(score_BTA, valid_BTA),
+            "offset": self.settings.offset_weight * _mean_over(offset_BTA, positive_BTA),
+        }
+
+    def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
+        return output.anchors.best(output.logit_BTA.sigmoid(), count, output.offset_BTA2)
+
+
+class _Round(nn.Module):
+    """Each modality attends to the other, and then to itself."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.video_across, self.video_within = _Side(width, heads), _Side(width, heads)
+        self.words_across, self.words_within = _Side(width, heads), _Side(width, heads)
+
+    def forward(self, video_BTD: Tensor, words_BMD: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        video_BTD, words_BMD = (
+            self.video_across(video_BTD, self.words_across, words_BMD, inputs.word_mask_BM),
+            self.words_across(words_BMD, self.video_across, video_BTD, inputs.mask_BT),
+        )
+        return (
+            self.video_within(video_BTD, self.video_within, video_BTD, inputs.mask_BT),
+            self.words_within(words_BMD, self.words_within, words_BMD, inputs.word_mask_BM),
+        )
+
+
+class _Side(nn.Module):
+    """G(X, A(X←Y)). One projection gives this side's queries and its keys; values are unprojected."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.projection, self.gate = nn.Linear(width, width, bias=False), nn.Linear(2 * width, 2 * width)
+        self.spare = nn.Parameter(0.02 * torch.randn(SPARE_VECTORS, width))
+
+    def forward(self, x_BTD: Tensor, other: "_Side", y_BSD: Tensor, mask_BS: Tensor) -> Tensor:
+        y_BSD = torch.cat([other.spare.expand(len(y_BSD), -1, -1), y_BSD], dim=1)
+        query, key = split_heads(self.projection(x_BTD), self.heads), split_heads(other.projection(y_BSD), self.heads)
+        weight_BTS = attention_weights(query, key, F.pad(mask_BS, (SPARE_VECTORS, 0), value=True)[:, None, None])
+        update_BTD, keep_BTD = self.gate(torch.cat([x_BTD, weight_BTS.mean(1) @ y_BSD], dim=2)).chunk(2, dim=2)
+        return keep_BTD.sigmoid() * x_BTD + (1 - keep_BTD.sigmoid()) * update_BTD.tanh()
+
+
+def _mean_over(value_BTA: Tensor, chosen_BTA: Tensor) -> Tensor:
+    return (value_BTA * chosen_BTA).sum((1, 2)) / chosen_BTA.sum((1, 2)).clamp(min=1)

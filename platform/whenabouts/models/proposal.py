@@ -1,0 +1,84 @@
+"""S4TLG's proposal model (its Eq. 9 to 14), after CBP (Wang, Ma and Jiang, 2020): anchor and boundary scores."""
+
+# B batch, T steps, M words, D width, A anchor lengths, Q quantiles of the training spans' lengths.
+
+from dataclasses import dataclass
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.data.batches import Inputs
+from whenabouts.models.anchors import Anchors, anchor_lengths
+from whenabouts.models.base import Facts
+from whenabouts.models.layers import attend, masked_mean
+from whenabouts.models.recurrent import RecurrentModel, RecurrentSettings
+
+POSITIVE_IOU = 0.5
+
+
+class ProposalSettings(RecurrentSettings):
+    anchors: PositiveInt = 32
+    """At most this many anchor lengths, spread over the lengths of the training spans."""
+    boundary_weight: NonNegativeFloat = 1.0
+    """α in Eq. 12."""
+    most_positive_weight: float = 100.0
+    """A positive weighs as much as its negatives, up to this."""
+
+
+@dataclass(frozen=True)
+class Output:
+    anchors: Anchors
+    anchor_logit_BTA: Tensor
+    boundary_logit_BT: Tensor
+
+
+class Proposal(RecurrentModel[Output]):
+    Settings = ProposalSettings
+
+    def __init__(self, settings: ProposalSettings, facts: Facts) -> None:
+        super().__init__(settings, facts)
+        width = settings.width
+        self.length_A = nn.Buffer(torch.tensor(anchor_lengths(facts, settings.anchors), dtype=torch.float32))
+        self.positive_weight_A = nn.Buffer(_odds_against(self.length_A, facts).clamp(1, settings.most_positive_weight))
+        self.fusion = nn.Linear(3 * width, width)
+        self.query, self.key = nn.Linear(width, width), nn.Linear(width, width, bias=False)
+        self.anchor, self.boundary = nn.Linear(2 * width, len(self.length_A)), nn.Linear(2 * width, 1)
+
+    def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
+        sentence_BTD = masked_mean(text_BMD, inputs.word_mask_BM)[:, None].expand_as(video_BTD)
+        r_B1TD = F.relu(self.fusion(torch.cat([video_BTD, sentence_BTD, video_BTD * sentence_BTD], dim=2)))[:, None]
+        context_B1TD = attend(self.query(r_B1TD), self.key(r_B1TD), r_B1TD, inputs.mask_BT[:, None, None])
+        h_BTD = torch.cat([context_B1TD, r_B1TD], dim=3)[:, 0]
+        anchors = Anchors.of(inputs.timeline, self.length_A, ending=True)
+        return Output(anchors, self.anchor(h_BTD).float(), self.boundary(h_BTD)[..., 0].float())
+
+    def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        timeline, (first_B, last_B) = inputs.timeline, inputs.timeline.first_and_last(span_B2)
+        positive_BTA = output.anchors.overlaps(span_B2) >= POSITIVE_IOU
+        is_boundary_BT = (timeline.indices() == first_B[:, None]) | (timeline.indices() == last_B[:, None])
+        anchor_BTA = _weighted_bce(output.anchor_logit_BTA, positive_BTA, self.positive_weight_A)
+        boundary_BT = _weighted_bce(output.boundary_logit_BT, is_boundary_BT, max(1, self.facts.video_steps / 2 - 1))
+        return {
+            "anchor": (anchor_BTA * output.anchors.valid_BTA).sum((1, 2)) / timeline.steps_B,
+            "boundary": self.settings.boundary_weight * (boundary_BT * inputs.mask_BT).sum(1) / timeline.steps_B,
+        }
+
+    def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
+        boundary_BT = output.boundary_logit_BT.sigmoid()
+        first_TA = output.anchors.position_TA2[..., 0].clamp(min=0).long()
+        score_BTA = output.anchor_logit_BTA.sigmoid() / 2 + (boundary_BT[:, first_TA] + boundary_BT[..., None]) / 4
+        return output.anchors.best(score_BTA, count)
+
+
+def _weighted_bce(logit: Tensor, positive: Tensor, positive_weight: Tensor | float) -> Tensor:
+    return torch.where(positive, positive_weight * F.softplus(-logit), F.softplus(logit))
+
+
+def _odds_against(length_A: Tensor, facts: Facts) -> Tensor:
+    """Negatives for each positive. Where lengths l and s can reach IoU 0.5 at all, (l + s) / 3 placements do."""
+    span_Q1 = torch.tensor(facts.span_steps)[:, None]
+    reachable_QA = (length_A <= 2 * span_Q1) & (span_Q1 <= 2 * length_A)
+    positives_A = (reachable_QA * (length_A + span_Q1) / 3).mean(0)
+    return (facts.video_steps - positives_A) / positives_A.clamp(min=1e-3)

@@ -1,0 +1,144 @@
+"""ViGA's network (Cui et al., 2022): the sentence attends to one step, and the best window round that step wins."""
+
+# B batch, T steps, M words, D width, W window lengths from 1 step up, K ranked spans.
+
+import math
+from dataclasses import dataclass
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.data.batches import Inputs
+from whenabouts.models.base import Facts, LayerSettings, Model
+from whenabouts.models.layers import (
+    IMPOSSIBLE,
+    Attention,
+    ChannelDropout,
+    StackedBiGRU,
+    attention_weights,
+    calibration,
+    masked_log_softmax,
+    masked_mean,
+    standardised,
+)
+from whenabouts.spans import iou, rank
+
+TEMPERATURE = 0.07
+SHARPNESS = 20.0
+
+
+class ViGASettings(LayerSettings):
+    max_steps: PositiveInt = 128
+    width: int = Field(48, ge=2, multiple_of=2)
+    depth: PositiveInt = 1
+    """Layers in each of the word, video and cross-modal encoders."""
+    heads: PositiveInt = 2
+    positions: PositiveInt = 16
+    """Rows of the learned position table, which is spread over each video."""
+    windows: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.1, 0.2, 0.3, 0.4, 0.5], min_length=1)
+    """The lengths that an answer may have, as shares of the video."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """Steps and queries are unit vectors. The attention is the words' mean, from the last cross-modal layer."""
+
+    step_BTD: Tensor
+    query_BD: Tensor
+    attention_BT: Tensor
+
+
+class ViGA(Model[Output]):
+    Settings = ViGASettings
+
+    def __init__(self, settings: ViGASettings, facts: Facts) -> None:
+        super().__init__(settings, facts)
+        width, depth = settings.width, settings.depth
+        self.input_dropout, self.dropout = ChannelDropout(settings.input_dropout), ChannelDropout(settings.dropout)
+        self.words, self.word_feed = StackedBiGRU(facts.text_width, width, depth, settings.dropout), _Feed(width)
+        self.video = nn.Sequential(nn.Linear(facts.video_width, width), nn.ReLU(), nn.LayerNorm(width))
+        self.position, self.norm = nn.Embedding(settings.positions, width), nn.LayerNorm(width)
+        nn.init.normal_(self.position.weight, std=0.02)
+        self.within, self.video_across, self.words_across = (
+            nn.ModuleList(_Layer(width, settings.heads) for _ in range(depth)) for _ in range(3)
+        )
+
+    def encode_video(self, inputs: Inputs) -> Tensor:
+        place_BT = (inputs.timeline.centres() * self.settings.positions).long().clamp(max=self.settings.positions - 1)
+        x_BTD = self.video(self.input_dropout(standardised(inputs.video_BTD), inputs.shard))
+        x_BTD = self.dropout(self.norm(x_BTD + self.position(place_BT)), inputs.shard)
+        for layer in self.within:
+            x_BTD, _ = layer(x_BTD, x_BTD, inputs.mask_BT)
+        return x_BTD
+
+    def encode_text(self, inputs: Inputs) -> Tensor:
+        return self.word_feed(self.words(standardised(inputs.words_BMD), inputs.word_mask_BM, inputs.shard))
+
+    def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
+        for for_video, for_words in zip(self.video_across, self.words_across, strict=True):
+            (video_BTD, _), (text_BMD, weight_BMT) = (
+                for_video(video_BTD, text_BMD, inputs.word_mask_BM),
+                for_words(text_BMD, video_BTD, inputs.mask_BT),
+            )
+        query_BD = text_BMD.float().masked_fill(~inputs.word_mask_BM[..., None], IMPOSSIBLE).amax(1)
+        attention_BT = masked_mean(weight_BMT, inputs.word_mask_BM).float()
+        return Output(F.normalize(video_BTD.float(), dim=2), F.normalize(query_BD), attention_BT)
+
+    def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        """ViGA itself never sees a span. These terms let its network train under the other methods."""
+        window_BC2, match_BC, allowed_BC = self._windows(output, inputs)
+        target_BC = masked_log_softmax(SHARPNESS * iou(window_BC2, span_B2[:, None]), allowed_BC).exp()
+        return {
+            "window": -(target_BC * masked_log_softmax(match_BC / TEMPERATURE, allowed_BC)).sum(1),
+            "attention": calibration(output.attention_BT.clamp(min=1e-9).log(), inputs.timeline.inside(span_B2)),
+        }
+
+    def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
+        peak_B = inputs.timeline.centres().gather(1, output.attention_BT.argmax(1, keepdim=True))[:, 0]
+        return self.best_holding(peak_B, output, inputs, count)
+
+    def best_holding(self, time_B: Tensor, output: Output, inputs: Inputs, count: int) -> Tensor:
+        """(B, K, 3): of the windows that hold a time, those that best match the query."""
+        window_BC2, match_BC, allowed_BC = self._windows(output, inputs)
+        holds_BC = (window_BC2[..., 0] <= time_B[:, None]) & (time_B[:, None] <= window_BC2[..., 1])
+        return rank(window_BC2, match_BC.sigmoid().where(allowed_BC & holds_BC, -torch.inf), count)
+
+    def _windows(self, output: Output, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
+        """Every window's span, its max-pooled steps' product with the query, and whether it may be an answer."""
+        timeline, pooled_BTD, matches = inputs.timeline, output.step_BTD, []
+        for _ in range(math.ceil(max(self.settings.windows) * pooled_BTD.shape[1])):
+            matches.append((pooled_BTD * output.query_BD[:, None]).sum(2))
+            pooled_BTD = pooled_BTD.maximum(pooled_BTD.roll(-1, 1))
+        length_W = torch.arange(1, len(matches) + 1, device=pooled_BTD.device)
+        start_TW, end_TW = timeline.indices().T.expand(-1, len(matches)), timeline.indices().T + length_W
+        lengths = [(share * timeline.steps_B[:, None]).round().clamp(min=1) for share in self.settings.windows]
+        chosen_BW = torch.stack([length_W == length_B1 for length_B1 in lengths]).any(0)
+        allowed_BTW = chosen_BW[:, None] & (end_TW <= timeline.steps_B[:, None, None])
+        window_BC2 = timeline.to_shares(
+            torch.stack([start_TW, end_TW], dim=2).view(1, -1, 2).expand(len(chosen_BW), -1, -1)
+        )
+        return window_BC2, torch.stack(matches, dim=2).flatten(1), allowed_BTW.flatten(1)
+
+
+class _Layer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.norm, self.attention, self.feed = nn.LayerNorm(width), Attention(width, heads), _Feed(width)
+
+    def forward(self, target_BTD: Tensor, source_BSD: Tensor, mask_BS: Tensor) -> tuple[Tensor, Tensor]:
+        """The new target, and its attention averaged over the heads."""
+        target_BTD = self.norm(target_BTD)
+        query, key, value = self.attention.project(target_BTD, standardised(source_BSD))
+        weight_BHTS = attention_weights(query, key, mask_BS[:, None, None])
+        return self.feed(target_BTD + self.attention.merge(weight_BHTS @ value)), weight_BHTS.mean(1)
+
+
+class _Feed(nn.Sequential):
+    def __init__(self, width: int) -> None:
+        super().__init__(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width))
+
+    def forward(self, x_BTD: Tensor) -> Tensor:
+        return x_BTD + super().forward(x_BTD)
