@@ -3,6 +3,8 @@
 from harness import Benchmark, Cell, main, table
 
 CLICKS = "labels.exact=0 labels.rest=frame"
+HEADLINE = ("mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
+PAPER_MODELS = ("tmlga", "ianet", "sdn", "regression", "proposal")
 
 
 def clicks() -> Benchmark:
@@ -12,22 +14,67 @@ def clicks() -> Benchmark:
         "`supervised`, all spans, video hidden": Cell("actions", "method.name=supervised model.blind=true"),
         "`supervised`, all spans": Cell("actions", "method.name=supervised"),
     }
-    names = ["mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7"]
 
     def show() -> str:
-        constant = [
-            "the best constant span",
-            *(cells["`window`, clicks"].spread(f"controls.constant.{n}") for n in names),
-            "–",
-        ]
-        rows = [
-            [label, *(cell.spread(f"test.{n}") for n in names), cell.spread("pseudo_labels.mIoU")]
-            for label, cell in cells.items()
-        ]
-        return table(["", *names, "pseudo-label mIoU"], [constant, *rows])
+        constant = ["the best constant span", *scores(cells["`window`, clicks"], "controls.constant"), "–"]
+        rows = [[label, *scores(cell, "test"), cell.spread("pseudo_labels.mIoU")] for label, cell in cells.items()]
+        return table(["", *HEADLINE, "pseudo-label mIoU"], [constant, *rows])
 
     return Benchmark(list(cells.values()), show)
 
 
+def models() -> Benchmark:
+    cells = {name: Cell("actions", f"method.name=supervised model.name={name}") for name in PAPER_MODELS}
+    cells = {"span": Cell("actions", "method.name=supervised"), **cells}
+
+    def show() -> str:
+        rows = [[f"`{name}`", *scores(cell, "test"), cell.spread("seconds", 0)] for name, cell in cells.items()]
+        return table(["model", *HEADLINE, "CPU seconds"], rows)
+
+    return Benchmark(list(cells.values()), show)
+
+
+def second_stages() -> Benchmark:
+    cells = {
+        "`viga`": Cell("actions", f"method.name=viga {CLICKS}"),
+        "`window`, `span`": Cell("actions", f"method.name=window {CLICKS}"),
+        "`pfu`, `span`": Cell("actions", f"method.name=pfu {CLICKS}"),
+    }
+    for name in PAPER_MODELS[:3]:
+        cells[f"`pfu`, `{name}`"] = Cell("actions", f"method.name=pfu model.name={name} {CLICKS}")
+
+    def show() -> str:
+        rows = [[label, *scores(cell, "test"), cell.spread("pseudo_labels.mIoU")] for label, cell in cells.items()]
+        return table(["method, model", *HEADLINE, "pseudo-label mIoU"], rows)
+
+    return Benchmark(list(cells.values()), show)
+
+
+def s4tlg() -> Benchmark:
+    methods = ("supervised", "s4tlg")
+    pairs = {
+        (title, f"`{model}`", f"{share:.0%}"): [
+            Cell(data, f"method.name={method} model.name={model} labels.exact={share} labels.rest=none")
+            for method in methods
+        ]
+        for title, data in [("`actions`", "actions"), ("Charades-CD, simulated", "charades_cd_simulated")]
+        for model in PAPER_MODELS[3:]
+        for share in (0.1, 0.3)
+    }
+    names = ("mIoU", "dR1_iou0.5")
+
+    def show() -> str:
+        rows = [
+            [*key, *(cell.spread(f"test.{name}") for name in names for cell in pair)] for key, pair in pairs.items()
+        ]
+        return table(["data", "model", "spans", *(f"{name}, `{method}`" for name in names for method in methods)], rows)
+
+    return Benchmark([cell for pair in pairs.values() for cell in pair], show)
+
+
+def scores(cell: Cell, part: str) -> list[str]:
+    return [cell.spread(f"{part}.{name}") for name in HEADLINE]
+
+
 if __name__ == "__main__":
-    main({"clicks": clicks()}, __doc__)
+    main({each.__name__: each() for each in (clicks, models, second_stages, s4tlg)}, __doc__)

@@ -6,18 +6,19 @@ import torch.distributed as dist
 from helpers import first_rows, job, untrained_stages
 from whenabouts.engine.loop import loss_terms, replicated
 from whenabouts.methods import METHODS
+from whenabouts.models import MODELS
 
 
 def gradients(data):
-    """Of one step of every stage of every method. The batch is odd, so two workers get unequal shares."""
+    """Of one step of every stage of every method and model. The batch is odd, so two workers get unequal shares."""
     found = {}
-    for method in METHODS:
-        for stage in untrained_stages(job(method, data) | {"model.name": "span"}):
+    for method, model in [*((method, "span") for method in METHODS), *(("s4tlg", model) for model in MODELS)]:
+        for stage in untrained_stages(job(method, data) | {"model.name": model}):
             replica, rows = replicated(stage), first_rows(stage)[:-1]
             torch.manual_seed(1)
             sum(loss_terms(stage, replica, rows).values()).backward()
             used = {name: weight.grad for name, weight in stage.named_parameters() if weight.grad is not None}
-            found |= {f"{method}/{stage.name}/{name}": gradient for name, gradient in used.items()}
+            found |= {f"{method}/{model}/{stage.name}/{name}": gradient for name, gradient in used.items()}
     return found
 
 

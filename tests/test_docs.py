@@ -5,8 +5,9 @@ import re
 from typing import Literal, get_args, get_origin
 
 import pytest
-from helpers import ROOT
 
+import whenabouts
+from helpers import QUICK, ROOT
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS, ModelSettings
 from whenabouts.settings import Settings
@@ -60,6 +61,19 @@ def test_the_settings_page_is_current():
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_example_model_trains_and_predicts(data, tmp_path, monkeypatch):
+    (tmp_path / "peak.py").write_text(blocks("docs/models.md", "python")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    given = {"model.name": "peak:Peak", "model.width": 64, "labels.exact": 0.5, "train.epochs": 20}
+    result = whenabouts.train(None, data | QUICK | given, out=tmp_path / "run")
+    assert result["test"]["mIoU"] > result["controls"]["constant"]["mIoU"]
+    assert len(whenabouts.predict(tmp_path / "run", data["data.test"], data["data.features"])) == 12
 
 
 if __name__ == "__main__":

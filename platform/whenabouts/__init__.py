@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from whenabouts.errors import InputError as InputError
     from whenabouts.errors import WhenaboutsError as WhenaboutsError
     from whenabouts.evaluation import evaluate as evaluate
+    from whenabouts.data.batches import Inputs as Inputs
+    from whenabouts.models.base import Facts as Facts
+    from whenabouts.models.base import Model as Model
+    from whenabouts.models.base import ModelSettings as ModelSettings
     from whenabouts.predictor import Predictor as Predictor
     from whenabouts.predictor import predict as predict
     from whenabouts.tracking.ui import ui as ui
@@ -28,6 +32,10 @@ _HOMES = {
     "evaluate": "evaluation",
     "ui": "tracking.ui",
     "Predictor": "predictor",
+    "Model": "models.base",
+    "ModelSettings": "models.base",
+    "Facts": "models.base",
+    "Inputs": "data.batches",
     "read_rows": "data.readers",
     "Row": "data.rows",
     "Prediction": "data.rows",

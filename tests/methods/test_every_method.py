@@ -1,7 +1,9 @@
 """What must hold for each registered method. A new one needs only its labels in `helpers.BUDGETS`."""
 
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,6 +13,7 @@ from whenabouts.data.writers import write_rows
 from whenabouts.engine.journal import FileJournal
 from whenabouts.engine.loop import loss_terms
 from whenabouts.methods import METHODS
+from whenabouts.models import MODELS
 from whenabouts.storage import Location
 
 
@@ -44,6 +47,22 @@ def test_hidden_spans_change_no_prediction(method, data, tmp_path):
     assert after.test_predictions == before.test_predictions
     assert after.pseudo_labels == before.pseudo_labels
     assert before.result["pseudo_labels"] is None or after.result["pseudo_labels"] != before.result["pseudo_labels"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("method", METHODS)
+def test_any_model_runs_under_any_method(method, model, data):
+    outcome = fitted(job(method, data) | {"model.name": model, "train.epochs": 1})
+    assert outcome.model.settings.name == model
+    assert all(0 <= each.spans[0][0] < each.spans[0][1] for each in outcome.test_predictions)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_blind_model_cannot_tell_videos_apart(model, data, tmp_path):
+    for file in Path(data["data.features"]).iterdir():
+        np.save(tmp_path / file.name, np.load(file)[::-1])
+    given = job("supervised", data) | {"model.name": model, "model.blind": True, "train.epochs": 1}
+    assert fitted(given).test_predictions == fitted(given | {"data.features": str(tmp_path)}).test_predictions
 
 
 class PowerCutError(Exception):

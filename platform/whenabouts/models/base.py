@@ -26,7 +26,7 @@ class ModelSettings(Preparation):
 class LayerSettings(ModelSettings):
     """What the papers' models have in common. The defaults suit a CPU, and `jobs/papers` has the published sizes."""
 
-    width: int = Field(64, ge=2, multiple_of=2)
+    width: int = Field(48, ge=2, multiple_of=2)
     """The hidden width."""
     dropout: Rate = 0.2
     input_dropout: Rate = 0.4

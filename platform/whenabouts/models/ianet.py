@@ -31,10 +31,12 @@ ANCHOR_COUNT = 7
 
 
 class IANetSettings(LayerSettings):
-    width: int = Field(48, ge=2, multiple_of=2)
+    width: int = Field(32, ge=2, multiple_of=2)
     depth: PositiveInt = 1
     """Rounds of attention."""
     heads: PositiveInt = 2
+    shortcut: bool = True
+    """Not in the paper: the video's BiGRU adds its input, and both encoders' outputs are standardised."""
     anchor_steps: list[PositiveInt] | None = Field(None, min_length=1)
     """The anchors' lengths. Unset, they are spread over the lengths of the training spans."""
     positive_iou: Share = 0.45
@@ -73,11 +75,11 @@ class IANet(Model[Output]):
         for layer in self.local:
             assert isinstance(layer, Attention)
             x_BTD = x_BTD + self.dropout(layer.merge(attend(*layer.project(x_BTD, x_BTD), allowed_B1TT)), inputs.shard)
-        return self.dropout(self.steps(x_BTD, inputs.mask_BT), inputs.shard)
+        return self._encoded(self.steps(x_BTD, inputs.mask_BT) + self.settings.shortcut * x_BTD, inputs)
 
     def encode_text(self, inputs: Inputs) -> Tensor:
         words_BMD = self.dropout(standardised(inputs.words_BMD), inputs.shard)
-        return self.dropout(self.words(words_BMD, inputs.word_mask_BM), inputs.shard)
+        return self._encoded(self.words(words_BMD, inputs.word_mask_BM), inputs)
 
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
         for layer in self.rounds:
@@ -102,6 +104,9 @@ class IANet(Model[Output]):
 
     def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
         return output.anchors.best(output.logit_BTA.sigmoid(), count, output.offset_BTA2)
+
+    def _encoded(self, x_BTD: Tensor, inputs: Inputs) -> Tensor:
+        return self.dropout(standardised(x_BTD) if self.settings.shortcut else x_BTD, inputs.shard)
 
 
 class _Round(nn.Module):

@@ -5,7 +5,7 @@
 from dataclasses import dataclass
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -14,6 +14,7 @@ from whenabouts.models.anchors import Anchors, anchor_lengths
 from whenabouts.models.base import Facts
 from whenabouts.models.layers import attend, masked_mean
 from whenabouts.models.recurrent import RecurrentModel, RecurrentSettings
+from whenabouts.section import Share
 
 POSITIVE_IOU = 0.5
 
@@ -23,8 +24,10 @@ class ProposalSettings(RecurrentSettings):
     """At most this many anchor lengths, spread over the lengths of the training spans."""
     boundary_weight: NonNegativeFloat = 1.0
     """α in Eq. 12."""
-    most_positive_weight: float = 100.0
+    most_positive_weight: float = Field(100.0, ge=1)
     """A positive weighs as much as its negatives, up to this."""
+    boundary_share: Share = 0.5
+    """The part of a span's score that its two boundaries give."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ class Proposal(RecurrentModel[Output]):
     def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
         boundary_BT = output.boundary_logit_BT.sigmoid()
         first_TA = output.anchors.position_TA2[..., 0].clamp(min=0).long()
-        score_BTA = output.anchor_logit_BTA.sigmoid() / 2 + (boundary_BT[:, first_TA] + boundary_BT[..., None]) / 4
+        ends_BTA = (boundary_BT[:, first_TA] + boundary_BT[..., None]) / 2
+        score_BTA = output.anchor_logit_BTA.sigmoid().lerp(ends_BTA, self.settings.boundary_share)
         return output.anchors.best(score_BTA, count)
 
 

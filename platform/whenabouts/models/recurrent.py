@@ -15,6 +15,8 @@ from whenabouts.models.layers import BiLSTM, ChannelDropout, standardised
 class RecurrentSettings(LayerSettings):
     depth: PositiveInt = 1
     """BiLSTM layers in each encoder."""
+    shortcut: bool = True
+    """Not in the paper: each BiLSTM adds its input, and the encoder's output is standardised."""
 
 
 class RecurrentModel(Model[Output], ABC):
@@ -33,7 +35,7 @@ class RecurrentModel(Model[Output], ABC):
 class _Encoder(nn.Module):
     def __init__(self, input_width: int, settings: RecurrentSettings) -> None:
         super().__init__()
-        width = settings.width
+        width, self.shortcut = settings.width, settings.shortcut
         self.first, self.last = nn.Linear(input_width, width), nn.Linear(width, width)
         self.layers = nn.ModuleList(BiLSTM(width, width) for _ in range(settings.depth))
         self.dropout = ChannelDropout(settings.dropout)
@@ -41,5 +43,6 @@ class _Encoder(nn.Module):
     def forward(self, x_BTD: Tensor, mask_BT: Tensor, shard: Shard) -> Tensor:
         x_BTD = self.first(x_BTD)
         for layer in self.layers:
-            x_BTD = self.dropout(layer(x_BTD, mask_BT), shard)
-        return F.relu(self.last(x_BTD))
+            x_BTD = self.dropout(layer(x_BTD, mask_BT) + self.shortcut * x_BTD, shard)
+        x_BTD = F.relu(self.last(x_BTD))
+        return standardised(x_BTD) if self.shortcut else x_BTD

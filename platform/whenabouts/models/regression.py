@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -26,6 +26,8 @@ class RegressionSettings(RecurrentSettings):
     """What the ends are read from: the attention's weights, as ABLR's default, or what it gathers, as in S4TLG."""
     calibration_weight: NonNegativeFloat = 0.01
     """α in Eq. 5."""
+    knee: PositiveFloat = 1.0
+    """The error, as a share of the video, up to which Eq. 6 is quadratic. At 1 it always is."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Regression(RecurrentModel[Output]):
     def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
         calibration_B = calibration(output.log_attention_BT, inputs.timeline.inside(span_B2))
         return {
-            "regression": F.smooth_l1_loss(output.span_B2, span_B2, reduction="none").sum(1),
+            "regression": F.smooth_l1_loss(output.span_B2, span_B2, reduction="none", beta=self.settings.knee).sum(1),
             "calibration": self.settings.calibration_weight * calibration_B,
         }
 

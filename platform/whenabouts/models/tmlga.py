@@ -16,7 +16,7 @@ BUMP = (0.5, 0.25)
 
 
 class TMLGASettings(BoundarySettings):
-    depth: PositiveInt = 2
+    depth: PositiveInt = 1
     """The layers of the BiGRU that finds the boundaries."""
 
 

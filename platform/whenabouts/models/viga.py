@@ -32,7 +32,6 @@ SHARPNESS = 20.0
 
 class ViGASettings(LayerSettings):
     max_steps: PositiveInt = 128
-    width: int = Field(48, ge=2, multiple_of=2)
     depth: PositiveInt = 1
     """Layers in each of the word, video and cross-modal encoders."""
     heads: PositiveInt = 2

@@ -1,0 +1,34 @@
+# PFU with SDN on Charades-STA, from clicks, at the published size. docs/papers.md says where the files come from.
+data:
+  train: ../../data/charades-sta/glance/charades_sta_train.txt
+  test: ../../data/charades-sta/charades_sta_test.txt
+  durations: [../../data/charades-sta/Charades_v1_train.csv, ../../data/charades-sta/Charades_v1_test.csv]
+  features: ../../data/charades-sta/i3d.hdf5
+  text_encoder: ../../data/glove.840B.300d.txt
+labels: {exact: 0, rest: frame}
+method:
+  name: pfu
+  width: 512
+  layers: 3
+  heads: 4
+  lr: 4.0e-4
+  pool: fused
+  prior_weight: 0
+  cluster_encoder: sentence-transformers/bert-base-nli-mean-tokens
+model:
+  name: sdn
+  centre: false
+  width: 512
+  depth: [5, 3, 1]
+  kernels: [11, 7, 3]
+  heads: 8
+  word_layers: 2
+  max_steps: 200
+  positions: 1000
+  pools: [2, 4]
+  strides: [2, 3]
+  rescale: true
+  dropout: 0.5
+  input_dropout: 0
+  decoding: likeliest
+train: {epochs: 30, batch_size: 16, lr: 4.0e-5, weight_decay: 1.0e-5, schedule: constant, warmup: 0, average: 0}
