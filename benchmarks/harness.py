@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from charades import prepare_charades
-
 from whenabouts.cluster.resources import local_device
 from whenabouts.cluster.start import local_cpus
 from whenabouts.engine.journal import FileJournal

@@ -15,6 +15,7 @@ model:
   shortcut: false
   dropout: 0.5
   input_dropout: 0
+  anchors: 32
   boundary_weight: 1
   most_positive_weight: 100
   boundary_share: 0.5

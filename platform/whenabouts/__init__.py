@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from whenabouts.api.demonstration import demo as demo
     from whenabouts.api.training import train as train
+    from whenabouts.data.batches import Inputs as Inputs
     from whenabouts.data.readers import read_rows as read_rows
     from whenabouts.data.rows import Prediction as Prediction
     from whenabouts.data.rows import Row as Row
     from whenabouts.errors import InputError as InputError
     from whenabouts.errors import WhenaboutsError as WhenaboutsError
     from whenabouts.evaluation import evaluate as evaluate
-    from whenabouts.data.batches import Inputs as Inputs
     from whenabouts.models.base import Facts as Facts
     from whenabouts.models.base import Model as Model
     from whenabouts.models.base import ModelSettings as ModelSettings

@@ -3,6 +3,7 @@
 # B batch, T steps, M words, D width, A anchor lengths, Q quantiles of the training spans' lengths.
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -20,13 +21,13 @@ POSITIVE_IOU = 0.5
 
 
 class ProposalSettings(RecurrentSettings):
-    anchors: PositiveInt = 32
+    anchors: PositiveInt = 12
     """At most this many anchor lengths, spread over the lengths of the training spans."""
     boundary_weight: NonNegativeFloat = 1.0
     """α in Eq. 12."""
-    most_positive_weight: float = Field(100.0, ge=1)
+    most_positive_weight: float = Field(1.0, ge=1)
     """A positive weighs as much as its negatives, up to this."""
-    boundary_share: Share = 0.5
+    boundary_share: Share = 0.1
     """The part of a span's score that its two boundaries give."""
 
 
@@ -39,6 +40,7 @@ class Output:
 
 class Proposal(RecurrentModel[Output]):
     Settings = ProposalSettings
+    train_defaults: ClassVar[dict[str, Any]] = RecurrentModel.train_defaults | {"steps": 1400}
 
     def __init__(self, settings: ProposalSettings, facts: Facts) -> None:
         super().__init__(settings, facts)

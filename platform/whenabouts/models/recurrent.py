@@ -10,9 +10,11 @@ from whenabouts.collectives import Shard
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, LayerSettings, Model, Output
 from whenabouts.models.layers import BiLSTM, ChannelDropout, standardised
+from whenabouts.section import Rate
 
 
 class RecurrentSettings(LayerSettings):
+    dropout: Rate = 0.1
     depth: PositiveInt = 1
     """BiLSTM layers in each encoder."""
     shortcut: bool = True

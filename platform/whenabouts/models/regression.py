@@ -3,7 +3,7 @@
 # B batch, T steps, M words, D width.
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -24,10 +24,10 @@ SHORTEST = 1e-4
 class RegressionSettings(RecurrentSettings):
     head: Literal["weights", "features"] = "weights"
     """What the ends are read from: the attention's weights, as ABLR's default, or what it gathers, as in S4TLG."""
-    calibration_weight: NonNegativeFloat = 0.01
-    """α in Eq. 5."""
-    knee: PositiveFloat = 1.0
-    """The error, as a share of the video, up to which Eq. 6 is quadratic. At 1 it always is."""
+    calibration_weight: NonNegativeFloat = 1.0
+    """α in Eq. 5. The paper's 0.01 suits its knee."""
+    knee: PositiveFloat = 0.02
+    """The error, as a share of the video, up to which Eq. 6 is quadratic. At the paper's 1 it always is."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Output:
 
 class Regression(RecurrentModel[Output]):
     Settings = RegressionSettings
+    train_defaults: ClassVar[dict[str, Any]] = RecurrentModel.train_defaults | {"steps": 2000}
 
     def __init__(self, settings: RegressionSettings, facts: Facts) -> None:
         super().__init__(settings, facts)
