@@ -7,8 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from whenabouts.api.campaigns import tune as tune
     from whenabouts.api.demonstration import demo as demo
+    from whenabouts.api.extraction import extract as extract
+    from whenabouts.api.labels import check_data as check_data
+    from whenabouts.api.labels import import_labels as import_labels
     from whenabouts.api.training import train as train
+    from whenabouts.cluster.submit import submit as submit
     from whenabouts.data.batches import Inputs as Inputs
     from whenabouts.data.readers import read_rows as read_rows
     from whenabouts.data.rows import Prediction as Prediction
@@ -20,6 +25,7 @@ if TYPE_CHECKING:
     from whenabouts.models.base import Model as Model
     from whenabouts.models.base import ModelSettings as ModelSettings
     from whenabouts.predictor import Predictor as Predictor
+    from whenabouts.predictor import Video as Video
     from whenabouts.predictor import predict as predict
     from whenabouts.tracking.ui import ui as ui
 
@@ -28,6 +34,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "demo": "api.demonstration",
     "train": "api.training",
+    "tune": "api.campaigns",
+    "submit": "cluster.submit",
+    "extract": "api.extraction",
+    "import_labels": "api.labels",
+    "check_data": "api.labels",
+    "Video": "predictor",
     "predict": "predictor",
     "evaluate": "evaluation",
     "ui": "tracking.ui",

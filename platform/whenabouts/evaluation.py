@@ -2,26 +2,31 @@
 
 # Q queries, K ranked predictions. NaN pads K.
 
-import logging
+from collections.abc import Sequence
 
 import numpy as np
 
 from whenabouts.data.predictions import read_predictions
 from whenabouts.data.readers import read_rows
+from whenabouts.data.readers.durations import with_listed_durations
 from whenabouts.data.repair import EMPTY_SPAN, repair
 from whenabouts.data.rows import Prediction, Row, by_query
 from whenabouts.data.truth import Truth
 from whenabouts.errors import InputError, some_of
 from whenabouts.metrics import RANKS, Floats, Scores
+from whenabouts.progress import log
 from whenabouts.storage import Location, PathLike
 
-log = logging.getLogger("whenabouts")
 
+def evaluate(
+    labels: PathLike, predictions: PathLike, *, fps: float | None = None, durations: Sequence[PathLike] = ()
+) -> Scores:
+    """Scores in percent, over every query in `labels` that has an exact span. Predictions are matched by id.
 
-def evaluate(labels: PathLike, predictions: PathLike) -> Scores:
-    """Scores in percent, over every query in `labels` that has an exact span. Predictions are matched by id."""
+    `fps` and `durations` are as for `import_labels`.
+    """
     labels_file, predictions_file = Location.of(labels), Location.of(predictions)
-    rows = read_rows(labels_file)
+    rows = with_listed_durations(read_rows(labels_file, fps=fps), durations)
     groups = _scorable(rows, labels_file)
     by_id = {prediction.id: prediction for prediction in read_predictions(predictions_file)}
     matched = _match([group[0] for group in groups], by_id, predictions_file)
@@ -32,7 +37,7 @@ def evaluate(labels: PathLike, predictions: PathLike) -> Scores:
     if truth.without_duration:
         log.warning(
             "%s: %d of %d queries have no duration, so their spans are not clipped to the video and discounted recall "
-            "is left out. Add a duration column to get it.",
+            "is left out. Add a duration column, or give --durations.",
             labels_file,
             truth.without_duration,
             len(truth),

@@ -8,9 +8,9 @@ from whenabouts.data.predictions import write_predictions
 from whenabouts.data.writers import write_rows
 from whenabouts.engine.journal import Epoch
 from whenabouts.errors import InputError, some_of
-from whenabouts.predictor import FORMAT_VERSION
 from whenabouts.run import Outcome
-from whenabouts.settings import Flat, Settings, flatten, resolve
+from whenabouts.saved import FORMAT_VERSION
+from whenabouts.settings import FREE_SECTIONS, Flat, Settings, flatten, resolve
 from whenabouts.storage import Location
 from whenabouts.yaml_files import read_yaml
 
@@ -18,8 +18,8 @@ Result = dict[str, Any]
 
 SETTINGS, STATE, RESULT, HISTORY = "settings.yaml", "run.json", "result.json", "history.jsonl"
 PSEUDO_LABELS, CHECKPOINTS = "pseudo_labels.jsonl", "checkpoints"
+TRIALS = "trials"  # What a campaign has in place of these.
 VAL_PREDICTIONS, TEST_PREDICTIONS = "val_predictions.jsonl", "test_predictions.jsonl"
-FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,22 @@ class RunFolder:
             raise InputError(f"{self.location} is not a finished run: it has no {RESULT}.")
         return dict((self.location / RESULT).read_json())
 
+    def figures(self) -> dict[str, float]:
+        """The numbers in the result, under dotted names."""
+        flat = flatten({key: part for key, part in self.result().items() if key != "repairs"})
+        return {name: value for name, value in flat.items() if isinstance(value, int | float)}
+
     def history(self) -> list[Epoch]:
         return [Epoch(**json.loads(line)) for line in (self.location / HISTORY).read_bytes().splitlines()]
 
     def refuse_other_settings(self, settings: Settings) -> None:
         if self.state():
             refuse_changes(self.location, self.settings().flat(), settings.flat())
-        elif theirs := [name for name in (RESULT, HISTORY, CHECKPOINTS) if (self.location / name).exists()]:
-            raise InputError(f"{self.location} is not a run, and its {theirs[0]} would be lost. Choose another --out.")
+        elif theirs := [name for name in (RESULT, HISTORY, CHECKPOINTS, TRIALS) if (self.location / name).exists()]:
+            raise InputError(f"{self.location} is not a run, and its {theirs[0]} could be lost. Choose another --out.")
 
     def refuse_other_data(self, fingerprints: dict[str, str]) -> None:
-        before = self.state().get("fingerprints", fingerprints)
-        if changed := [f"data.{name}" for name in fingerprints if before.get(name) != fingerprints[name]]:
-            raise InputError(f"{some_of(changed)} changed after the run in {self.location} began. Choose a new --out.")
+        refuse_changed_data(self.location, self.state().get("fingerprints", fingerprints), fingerprints)
 
     def begin(self, settings: Settings, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
         (self.location / SETTINGS).write_bytes(settings.to_yaml())
@@ -96,3 +99,8 @@ def refuse_changes(folder: Location, before: Flat, now: Flat) -> None:
     keys = [key for key in now | before if not key.startswith(FREE_SECTIONS) and before.get(key) != now.get(key)]
     if changes := [f"{key} was {before.get(key)} and is now {now.get(key)}" for key in keys]:
         raise InputError(f"{folder} was begun with other settings: {some_of(changes, 3)}. Choose a new --out.")
+
+
+def refuse_changed_data(folder: Location, before: dict[str, str], now: dict[str, str]) -> None:
+    if changed := [f"data.{name}" for name in now if before.get(name) != now[name]]:
+        raise InputError(f"{some_of(changed)} changed after the work in {folder} began. Choose a new --out.")

@@ -1,72 +1,39 @@
-"""A trained model on disk, and its answers. Nothing here starts Ray or MLflow."""
+"""A trained model's answers. Nothing here starts Ray or MLflow."""
 
 import math
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
 
-import safetensors.torch
+import numpy as np
 import torch
-from pydantic import TypeAdapter
-from safetensors import SafetensorError
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from whenabouts.data.batches import Loader
 from whenabouts.data.corpus import Corpus, with_durations
-from whenabouts.data.features import Features
+from whenabouts.data.features import Features, checked_array
+from whenabouts.data.footage import encode_footage
+from whenabouts.data.image_text import ImageTextEncoder
+from whenabouts.data.pack import Pack
 from whenabouts.data.predictions import write_predictions
 from whenabouts.data.readers import read_rows
 from whenabouts.data.rows import Prediction, Row, by_query
 from whenabouts.data.text import text_encoder
-from whenabouts.data.timing import Timing
 from whenabouts.engine.judge import in_seconds
 from whenabouts.errors import InputError
-from whenabouts.models import Facts, Model, ModelSettings, build_model, model_class
 from whenabouts.models.inference import RANKED_SPANS, ranked_spans
+from whenabouts.saved import SavedModel
 from whenabouts.storage import Location, PathLike
-
-FORMAT_VERSION = 1
-CARD, WEIGHTS = "model.json", "model.safetensors"
 
 
 @dataclass(frozen=True)
-class SavedModel:
-    """All that prediction needs: JSON and safetensors, never a pickle."""
+class Video:
+    """A video that a `Predictor` has encoded. Keep it, to ask that predictor about it again."""
 
-    settings: ModelSettings
-    facts: Facts
-    text_encoder: str
-    timing: Timing
-    weights: dict[str, Tensor]
-
-    def write(self, folder: Location) -> None:
-        (folder / WEIGHTS).write_bytes(safetensors.torch.save(self.weights))
-        card = {"model": self.settings.model_dump(), "facts": asdict(self.facts), "timing": asdict(self.timing)}
-        (folder / CARD).write_json({"format_version": FORMAT_VERSION, "text_encoder": self.text_encoder, **card})
-
-    @classmethod
-    def read(cls, folder: Location) -> "SavedModel":
-        if not (folder / CARD).exists():
-            raise InputError(f"{folder} holds no trained model ({CARD} is missing). Is it a finished run?")
-        card = (folder / CARD).read_json()
-        try:
-            if card["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder / CARD} has format {card['format_version']}. Upgrade Whenabouts to read it.")
-            settings = model_class(card["model"]["name"]).Settings(**card["model"])
-            facts = TypeAdapter(Facts).validate_python(card["facts"])
-            weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
-            return cls(settings, facts, card["text_encoder"], Timing(**card["timing"]), weights)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{folder / CARD} is damaged: {error!r:.200}") from error
-        except SafetensorError as error:
-            raise InputError(f"{folder / WEIGHTS} is damaged: {error}") from error
-
-    def build(self) -> Model[Any]:
-        model = build_model(self.settings, self.facts)
-        try:
-            model.load_state_dict(self.weights)
-        except RuntimeError as error:
-            raise InputError(f"{WEIGHTS} does not fit the model that {CARD} describes: {error!s:.300}") from error
-        return model.eval()
+    name: str
+    duration: float
+    _steps: Pack = field(repr=False)
 
 
 class Predictor:
@@ -77,25 +44,79 @@ class Predictor:
         self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._model = self._saved.build().to(self._device)
         self._text = text_encoder(self._saved.text_encoder)
+        self._frames = ImageTextEncoder(self._saved.origin.encoder, self._device) if self._saved.origin else None
+        self._probe = self._frames if self._saved.facts.similarity else None
 
-    def predict(self, rows: list[Row], features: PathLike, *, top_k: int = RANKED_SPANS) -> list[Prediction]:
-        """Ranked spans for each query among `rows`. Their labels are not read."""
-        source, settings = Features(features, self._saved.timing), self._saved.settings
-        questions = [group[0] for group in by_query(with_durations(rows, source))]
-        corpus = Corpus.of(questions, source, self._text, settings)
-        if corpus.videos.width != self._saved.facts.video_width:
+    def encode(self, file: PathLike) -> Video:
+        """Decodes and encodes a video file of any length, as `extract` did for the training videos."""
+        if self._frames is None or self._saved.origin is None:
             raise InputError(
-                f"The features in {source.name} are {corpus.videos.width} wide, "
-                f"but the model was trained on features {self._saved.facts.video_width} wide."
+                "This model was trained on features that `whenabouts extract` did not make, so it cannot encode a "
+                "video. Give it features of the same kind."
             )
-        loader = Loader(corpus, self._device, blind=settings.blind)
-        return as_predictions(
-            ranked_spans(self._model, loader, corpus.split(questions), top_k, shared=False), questions
+        location = Location.of(file)
+        features_TD, duration = encode_footage(location, self._frames, self._saved.origin.step_seconds)
+        return self.from_features(features_TD, duration, name=PurePath(location.name).stem)
+
+    def from_features(self, features: ArrayLike, duration: float, *, name: str = "video") -> Video:
+        """A video from a (steps, width) array of the kind that the model was trained on, and its length in seconds."""
+        try:
+            features_TD = checked_array(np.asarray(features))
+            if not 0 < duration < math.inf:
+                raise ValueError(f"its duration is {duration}")
+        except ValueError as error:
+            raise InputError(f"{name}: {error}.") from error
+        self._refuse_other_width(features_TD.shape[1], name)
+        steps_TD = self._saved.settings.prepared(features_TD, self._saved.timing, duration)
+        return Video(name, duration, Pack.in_memory([steps_TD]))
+
+    def find(self, video: Video, sentences: str | Sequence[str], *, top_k: int = RANKED_SPANS) -> list[Prediction]:
+        """Ranked spans for each sentence."""
+        asked = [sentence.strip() for sentence in ([sentences] if isinstance(sentences, str) else sentences)]
+        if not asked or not all(asked):
+            raise InputError("Give at least one sentence, and no empty one.")
+        queries = sorted(set(asked))
+        corpus = Corpus(
+            video._steps,
+            Pack.in_memory(list(self._text.encode(queries))),
+            {video.name: 0},
+            {query: index for index, query in enumerate(queries)},
+            self._probe and Pack.in_memory(list(self._probe.encode(queries))),
         )
+        return self._answer(corpus, [Row(str(n), video.name, q, video.duration) for n, q in enumerate(asked)], top_k)
+
+    def predict(
+        self, rows: list[Row], features: PathLike | Sequence[PathLike], *, top_k: int = RANKED_SPANS
+    ) -> list[Prediction]:
+        """Ranked spans for each query among `rows`. Their labels are not read."""
+        source = Features(features, self._saved.timing)
+        if source.origin != self._saved.origin:
+            wanted, found = (origin or "features made elsewhere" for origin in (self._saved.origin, source.origin))
+            raise InputError(f"The model was trained on {wanted}, but {source.name} holds {found}.")
+        questions = [group[0] for group in by_query(with_durations(rows, source))]
+        corpus = Corpus.of(questions, source, self._text, self._probe, self._saved.settings)
+        self._refuse_other_width(corpus.videos.width, source.name)
+        return self._answer(corpus, questions, top_k)
+
+    def _answer(self, corpus: Corpus, questions: list[Row], top_k: int) -> list[Prediction]:
+        if top_k < 1:
+            raise InputError(f"top_k must be at least 1, not {top_k}.")
+        loader = Loader(corpus, self._device, blind=self._saved.settings.blind)
+        ranked_QK3 = ranked_spans(self._model, loader, corpus.split(questions), top_k, shared=False)
+        return as_predictions(ranked_QK3, questions)
+
+    def _refuse_other_width(self, width: int, name: str) -> None:
+        if width != (wanted := self._saved.facts.video_width):
+            raise InputError(f"The features of {name} are {width} wide, but the model's training features {wanted}.")
 
 
 def predict(
-    run: PathLike, queries: PathLike, features: PathLike, out: PathLike | None = None, *, top_k: int = RANKED_SPANS
+    run: PathLike,
+    queries: PathLike,
+    features: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    top_k: int = RANKED_SPANS,
 ) -> list[Prediction]:
     """Ranked spans for each query in a label file, also written to `out` if given."""
     rows = read_rows(queries)

@@ -18,7 +18,8 @@ from whenabouts.errors import InputError
 from whenabouts.methods.base import Task
 from whenabouts.methods.priors import constant_span, window_labels, window_seconds
 from whenabouts.models.inference import ranked_spans
-from whenabouts.predictor import SavedModel, as_predictions
+from whenabouts.predictor import as_predictions
+from whenabouts.saved import SavedModel
 from whenabouts.settings import Settings
 
 
@@ -36,10 +37,14 @@ class Outcome:
 def prepare(settings: Settings) -> Dataset:
     """Reads, checks and packs the data. Whatever a user can get wrong is refused here, before any worker starts."""
     dataset = load_dataset(settings.data, settings.labels, settings.seed, settings.model)
+    check(settings, dataset)
+    return dataset
+
+
+def check(settings: Settings, dataset: Dataset) -> None:
     settings.method.check(new_task(settings, dataset, torch.device("cpu")))
     if (batch_size := settings.method.smallest_batch(settings.train)) < settings.cluster.workers:
         raise InputError(f"cluster.workers={settings.cluster.workers} is more than the {batch_size} rows of a batch.")
-    return dataset
 
 
 def new_task(settings: Settings, dataset: Dataset, device: torch.device) -> Task:
@@ -71,10 +76,9 @@ def fit(settings: Settings, dataset: Dataset, journal: Journal, device: torch.de
         "labels": _label_counts(task),
         "repairs": dataset.repairs,
     }
+    weights = snapshot(model.state_dict())
     return Outcome(
-        SavedModel(
-            settings.model, model.facts, settings.data.text_encoder, settings.data.timing, snapshot(model.state_dict())
-        ),
+        SavedModel(settings.model, model.facts, settings.data.text_encoder, dataset.timing, dataset.origin, weights),
         [] if label_N3 is None else _as_rows(label_N3, dataset.train),
         as_predictions(val_QK3, val.questions),
         as_predictions(test_QK3, test.questions),

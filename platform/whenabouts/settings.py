@@ -16,7 +16,7 @@ from whenabouts.methods import DEFAULT_METHOD, METHODS
 from whenabouts.methods.base import Method, TrainSettings
 from whenabouts.models import ModelSettings, model_class
 from whenabouts.section import Section
-from whenabouts.storage import Location, PathLike, is_uri, without_secrets
+from whenabouts.storage import Location, PathLike, is_uri, scrubbed
 from whenabouts.yaml_files import parse_yaml, read_yaml
 
 Flat = dict[str, Any]
@@ -24,6 +24,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations")
 NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
+FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
 
 
 class ClusterSettings(Section):
@@ -62,7 +63,7 @@ class Settings(Section):
 
     def flat(self) -> Flat:
         """Every setting under its dotted key, fit to be stored or shown: URIs lose their credentials."""
-        return {key: _without_secrets(value) for key, value in flatten(self.model_dump()).items()}
+        return scrubbed(flatten(self.model_dump()))
 
     def to_yaml(self) -> bytes:
         """A job file that gives these settings again."""
@@ -76,12 +77,9 @@ def load_settings(job: PathLike | None = None, overrides: Overrides = ()) -> Set
     return resolve(given_settings(job, overrides))
 
 
-def given_settings(job: PathLike | Location | None, overrides: Overrides = ()) -> Flat:
+def given_settings(job: PathLike | None, overrides: Overrides = ()) -> Flat:
     """Only what the user gave, unchecked, with paths made absolute."""
-    given: Flat = {}
-    if job is not None:
-        folder = os.path.dirname(str(job).partition("?")[0]) if is_uri(str(job)) else Location.of(job).parent.path
-        given |= anchored(flatten(read_yaml(job)), folder)
+    given = {} if job is None else anchored(flatten(read_yaml(job)), folder_of(job))
     changes = flatten(overrides) if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides))
     return given | anchored(changes, os.getcwd())
 
@@ -107,8 +105,8 @@ def resolve(given: Flat) -> Settings:
             nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
             raise InputError(f"Unknown setting {key}{owner.get(key.partition('.')[0], '')}. Did you mean {nearest}?")
 
-    parts = {name: _checked(section, _under(f"{name}.", values), f"{name}.") for name, section in sections.items()}
-    settings: Settings = _checked(Settings, parts | {"seed": values.get("seed", 0)}, "")
+    parts = {name: checked(section, _under(f"{name}.", values), f"{name}.") for name, section in sections.items()}
+    settings: Settings = checked(Settings, parts | {"seed": values.get("seed", 0)}, "")
     if settings.cluster.workers > 1 and not settings.cluster.ray:
         raise InputError("cluster.workers must be 1 when cluster.ray is false.")
     return settings
@@ -119,6 +117,10 @@ def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Flat:
     for key, value in nested.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
+
+
+def folder_of(file: PathLike) -> str:
+    return os.path.dirname(str(file).partition("?")[0]) if is_uri(str(file)) else Location.of(file).parent.path
 
 
 def anchored(values: Flat, folder: str) -> Flat:
@@ -149,25 +151,22 @@ def _parse_override(text: str) -> tuple[str, Any]:
     return key, parse_yaml(value, key)
 
 
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    return without_secrets(value) if isinstance(value, str) else value
-
-
 def _under(prefix: str, values: Flat) -> Flat:
     return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
 
 
-def _checked(section: type[Section], values: Flat, prefix: str) -> Any:
+def checked(section: type[Section], values: Flat, prefix: str) -> Any:
     try:
-        return section(**values)
+        return section.model_validate(values)
     except ValidationError as error:
         problems = []
         for problem in error.errors():
             key = f"{prefix}{problem['loc'][0]}" if problem["loc"] else prefix.rstrip(".")
             if problem["type"] == "missing":
                 problems.append(f"{key} is required. Give it in a job file, or as {key}=...")
+            elif problem["type"] == "extra_forbidden":
+                nearest = difflib.get_close_matches(str(problem["loc"][0]), section.model_fields, n=1, cutoff=0)[0]
+                problems.append(f"Unknown key {key}. Did you mean {prefix}{nearest}?")
             else:
                 given = f", not {problem['input']!r:.80}" if problem["loc"] else ""
                 problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}{given}.")

@@ -35,6 +35,15 @@ def without_secrets(text: str) -> str:
     return re.sub(r"(?<=://)[^\s/@]*:\S*@", "", text)
 
 
+def scrubbed(value: Any) -> Any:
+    """Plain data, with `without_secrets` applied to all the text in it."""
+    if isinstance(value, dict):
+        return {key: scrubbed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scrubbed(item) for item in value]
+    return without_secrets(value) if isinstance(value, str) else value
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` only once it is whole and on disk."""
@@ -102,16 +111,19 @@ class Location:
 
     def files(self, *, recursive: bool = False) -> list[fs.FileInfo]:
         """The files in this folder, sorted by path; none if there is no such folder."""
-        with self._reading():
-            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
-        return sorted((info for info in found if info.is_file), key=lambda info: info.path)
+        return [info for info in self._entries(recursive=recursive) if info.is_file]
+
+    def folders(self) -> list["Location"]:
+        return [self / info.base_name for info in self._entries(recursive=False) if info.type == fs.FileType.Directory]
 
     def open(self) -> pa.NativeFile:
         with self._reading():
             return self.filesystem.open_input_file(self.path)
 
-    def read_bytes(self) -> bytes:
+    def read_bytes(self, most: int | None = None) -> bytes:
         with self._reading(), self.open() as file:
+            if most and file.size() > most:
+                raise InputError(f"{self} is larger than the limit of {most >> 20:,} MiB for such a file.")
             return bytes(file.read())
 
     def read_json(self) -> Any:
@@ -139,6 +151,15 @@ class Location:
     def remove_folder(self) -> None:
         if self.is_folder():
             self.filesystem.delete_dir(self.path)
+
+    def remove_file(self) -> None:
+        if self.exists():
+            self.filesystem.delete_file(self.path)
+
+    def _entries(self, *, recursive: bool) -> list[fs.FileInfo]:
+        with self._reading():
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
+        return sorted(found, key=lambda info: info.path)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from whenabouts.progress import log
 from whenabouts.run import Outcome, fit, prepare
 from whenabouts.settings import Overrides, Settings, flatten, load_settings
 from whenabouts.storage import Location, PathLike
-from whenabouts.tracking.store import Store, TrackingError
+from whenabouts.tracking.store import Store
 
 
 def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLike) -> Result:
@@ -46,18 +46,14 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
                 folder.finish(_fit(settings, dataset, folder, _told_once(record.epoch)), time.monotonic() - began)
         if record.status != "FINISHED":
             record.finish_run(folder)
-    if record.failure:
-        raise TrackingError(
-            f"{record.failure}\nThe run is finished and whole in {folder.location}. "
-            "Run the same command again to complete its record."
-        )
+    record.raise_failure(f"The run is finished and whole in {folder.location}.")
     return folder.result()
 
 
 def _fit(settings: Settings, dataset: Dataset, folder: RunFolder, hear: Callable[[Epoch], None]) -> Outcome:
     if not settings.cluster.ray:
         return fit(settings, dataset, FileJournal(folder.checkpoints, hear), local_device(settings.cluster))
-    with connected(settings.cluster.address):
+    with connected(settings.cluster.address, [settings]):
         from whenabouts.cluster.train import train_on_ray
 
         return train_on_ray(settings, dataset, folder.checkpoints, hear)

@@ -9,15 +9,25 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli import answers, runs
+from whenabouts.cli import answers, cluster, data, runs
 from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.progress import log
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-for command in (runs.demo, runs.train, answers.predict, answers.evaluate, runs.ui):
+for command in (
+    runs.demo,
+    runs.train,
+    answers.predict,
+    answers.evaluate,
+    cluster.tune,
+    cluster.submit,
+    data.extract,
+    runs.ui,
+):
     app.command()(command)
+app.add_typer(data.app, name="data")
 
 
 def _show_version(wanted: bool) -> None:

@@ -16,15 +16,18 @@ Words = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
+
+def positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("It must be above 0.")
+    return value
+
+
+Durations = Annotated[list[str] | None, typer.Option(metavar="CSV", help="Video lengths, for labels that give none.")]
+Fps = Annotated[float | None, typer.Option(callback=positive, help="The frame rate of a Label Studio timeline.")]
+
 HEADLINE = ("rows", "mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
 INTERRUPTED = 130
-
-
-def job_and_overrides(words: list[str] | None) -> tuple[str | None, list[str]]:
-    """A key holds no slash, so a path or URI with `=` in it is still a job file."""
-    if words and ("=" not in words[0] or "/" in words[0].partition("=")[0]):
-        return words[0], words[1:]
-    return None, words or []
 
 
 @contextmanager

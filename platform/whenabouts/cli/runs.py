@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli.common import Words, job_and_overrides, resumable, show_result
+from whenabouts.cli.common import Words, resumable, show_result
+from whenabouts.words import job_and_overrides
 
 
 def demo(out: Annotated[str, typer.Option(metavar="DIR", help="The run folder to make.")] = "runs/demo") -> None:

@@ -18,9 +18,9 @@ class Desk:
         self._news: list[Any] = []
 
     @classmethod
-    def open(cls) -> Any:
+    def open(cls, *arguments: Any) -> Any:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        return ray.remote(cls).options(num_cpus=0, scheduling_strategy=here).remote()
+        return ray.remote(cls).options(num_cpus=0, scheduling_strategy=here).remote(*arguments)
 
     def load(self, folder: Location, stage: str) -> bytes | None:
         return FileJournal(folder).load(stage)

@@ -38,6 +38,10 @@ class Capacity:
                 )
         return needs
 
+    def room_for(self, needs: dict[str, float]) -> int:
+        """How many such workers fit at once."""
+        return int(min({"CPU": self.cpus, "GPU": self.gpus}[kind] / amount for kind, amount in needs.items()) + 1e-9)
+
 
 def refuse_too_many_workers(cluster: ClusterSettings) -> None:
     """As far as that can be told before Ray starts."""

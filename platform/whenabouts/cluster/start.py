@@ -5,7 +5,7 @@ import os
 import secrets
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import whenabouts
 from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.progress import log
+from whenabouts.settings import Settings
 
 PACKAGE = Path(whenabouts.__file__).parent
 LOCAL_OBJECT_STORE = 2**29  # Features never pass through it, and Ray would reserve a third of the memory.
@@ -43,13 +44,21 @@ def is_local(address: str | None) -> bool:
     return not (address or os.environ.get("RAY_ADDRESS") or _is_connected())
 
 
+def own_code(runs: Sequence[Settings]) -> list[str]:
+    """What a cluster may lack: this package, and the module or package of each model that a user wrote."""
+    names = {run.model.name.partition(":")[0].partition(".")[0] for run in runs if ":" in run.model.name}
+    files = [Path(str(sys.modules[name].__file__)) for name in sorted(names)]
+    theirs = [file.parent if file.name == "__init__.py" else file for file in files if file.is_file()]
+    return list(dict.fromkeys(map(str, [PACKAGE, *theirs])))
+
+
 @contextmanager
-def connected(address: str | None) -> Iterator[None]:
+def connected(address: str | None, runs: Sequence[Settings] = ()) -> Iterator[None]:
     """Ray, for the length of the block. A connection that the caller already made is used and left open."""
     if _is_connected():
         yield
         return
-    with _private_ray() if is_local(address) else _cluster(address or os.environ["RAY_ADDRESS"]):
+    with _private_ray() if is_local(address) else _cluster(address or os.environ["RAY_ADDRESS"], runs):
         yield
 
 
@@ -102,7 +111,7 @@ def _private_ray() -> Iterator[None]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[None]:
+def _cluster(address: str, runs: Sequence[Settings]) -> Iterator[None]:
     if "://" in address:
         raise InputError(f"{address} is not a Ray head's HOST:PORT. From outside a cluster, use `whenabouts submit`.")
     import ray
@@ -111,7 +120,7 @@ def _cluster(address: str) -> Iterator[None]:
     log.info("Joining the Ray cluster at %s", address)
     try:
         _init(
-            address=address, runtime_env={"env_vars": EVERYWHERE} | ({} if is_job else {"py_modules": [str(PACKAGE)]})
+            address=address, runtime_env={"env_vars": EVERYWHERE} | ({} if is_job else {"py_modules": own_code(runs)})
         )
         yield
     finally:

@@ -27,6 +27,8 @@ class Inputs:
     word_mask_BM: Tensor
     sentence_BD: Tensor
     shard: Shard
+    probe_BD: Tensor | None = None
+    """The sentence in the space of the video's features, where those come from an image-text model."""
 
     @property
     def mask_BT(self) -> Tensor:
@@ -48,6 +50,7 @@ class Loader:
     def __init__(self, corpus: Corpus, device: torch.device, *, blind: bool = False) -> None:
         self.corpus, self.device, self.blind = corpus, device, blind
         self._videos, self._sentences = self._place(corpus.videos), self._place(corpus.sentences)
+        self._probes = self._place(corpus.probes) if corpus.probes else None
 
     def steps(self, split: Split) -> Indices:
         return self.corpus.videos.lengths[split.video_N]
@@ -74,6 +77,9 @@ class Loader:
             word_mask_BM=self._send(word_at_BM[:, 1:] > 0),
             sentence_BD=text_BMD[:, 0],
             shard=shard,
+            probe_BD=None
+            if self._probes is None
+            else self._gather(self._probes, torch.from_numpy(1 + sentence_B[shard.own])),
         )
         return Batch(inputs, self._send(own_B), self._send(torch.from_numpy(video_B[shard.own])))
 

@@ -58,9 +58,13 @@ class Corpus:
     sentences: Pack
     video_index: dict[str, int]
     sentence_index: dict[str, int]
+    probes: Pack | None = None
+    """Each sentence as a vector in the space of the video's features, where those have one."""
 
     @classmethod
-    def of(cls, rows: list[Row], features: Features, text: TextEncoder, preparation: Preparation) -> "Corpus":
+    def of(
+        cls, rows: list[Row], features: Features, text: TextEncoder, probe: TextEncoder | None, preparation: Preparation
+    ) -> "Corpus":
         durations = dict(sorted({row.video: row.duration or 0.0 for row in rows}.items()))
         queries = sorted({row.query for row in rows})
 
@@ -74,11 +78,12 @@ class Corpus:
             Pack.cached([text.identity, queries], lambda: text.encode(queries)),
             {video: index for index, video in enumerate(durations)},
             {query: index for index, query in enumerate(queries)},
+            probe and Pack.cached([probe.identity, queries], lambda: probe.encode(queries)),
         )
 
     @property
-    def packs(self) -> tuple[Pack, Pack]:
-        return self.videos, self.sentences
+    def packs(self) -> list[Pack]:
+        return [self.videos, self.sentences, *([self.probes] if self.probes else [])]
 
     def split(self, rows: list[Row]) -> Split:
         duration_N = np.array([row.duration for row in rows], dtype=float)

@@ -9,6 +9,8 @@ from pydantic import Field, PositiveFloat
 from whenabouts.data.budget import Budget, apply_budget, with_clicks
 from whenabouts.data.corpus import Corpus, with_durations
 from whenabouts.data.features import Features
+from whenabouts.data.image_text import ImageTextEncoder
+from whenabouts.data.origin import Origin
 from whenabouts.data.pack import digest
 from whenabouts.data.preparation import Preparation
 from whenabouts.data.readers import read_rows
@@ -32,7 +34,7 @@ class DataSettings(Section):
     """The labels that epochs are chosen on. Unset, some training videos are held out."""
     test: str | None = None
     """Labels that are scored once, at the end."""
-    durations: str | list[str] = []
+    durations: str | list[str] = Field([])
     """CSV files of video lengths, for labels that give none, such as Charades-STA's."""
     held_out: float = Field(0.15, gt=0, lt=1)
     """The share of training videos held out when there is no `val`."""
@@ -42,6 +44,10 @@ class DataSettings(Section):
     """The time that one step describes, where it differs from `step_seconds`."""
     text_encoder: str = DEFAULT_ENCODER
     """A sentence-transformers model, by hub name or folder, or a GloVe text file."""
+    similarity: bool = True
+    """With features from `extract`, gives the model each frame's similarity to the sentence."""
+    fps: PositiveFloat | None = None
+    """The frame rate of the labelling set-up, for Label Studio's timeline labels."""
 
     @property
     def timing(self) -> Timing:
@@ -57,13 +63,18 @@ class Dataset:
     val: list[Row]
     test: list[Row]
     corpus: Corpus
+    origin: Origin | None
+    timing: Timing
     repairs: dict[str, dict[str, int]]
     fingerprints: dict[str, str]
 
 
 def load_dataset(data: DataSettings, budget: Budget, seed: int, preparation: Preparation) -> Dataset:
     files = {name: path for name in ("train", "val", "test") if (path := getattr(data, name))}
-    read = {name: with_listed_durations(read_rows(path), listed(data.durations)) for name, path in files.items()}
+    read = {
+        name: with_listed_durations(read_rows(path, fps=data.fps), listed(data.durations))
+        for name, path in files.items()
+    }
     features = Features(data.features, data.timing)
     rows: dict[str, list[Row]] = {}
     repairs: dict[str, Counter[str]] = {}
@@ -85,10 +96,12 @@ def load_dataset(data: DataSettings, budget: Budget, seed: int, preparation: Pre
     test = rows.get("test", [])
     _warn_of_shared_videos(train, {"val": val, "test": test})
 
-    corpus = Corpus.of(train + val + test, features, text_encoder(data.text_encoder), preparation)
+    probe = ImageTextEncoder(features.origin.encoder) if features.origin and data.similarity else None
+    corpus = Corpus.of(train + val + test, features, text_encoder(data.text_encoder), probe, preparation)
     fingerprints = {name: digest([astuple(row) for row in part]) for name, part in rows.items()}
     fingerprints["features"] = corpus.videos.fingerprint
-    return Dataset(train, hidden, val, test, corpus, {name: dict(repairs[name]) for name in files}, fingerprints)
+    counts = {name: dict(repairs[name]) for name in files}
+    return Dataset(train, hidden, val, test, corpus, features.origin, features.timing, counts, fingerprints)
 
 
 def _held_out_videos(rows: list[Row], share: float, seed: int) -> set[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from whenabouts.data.containers import open_container
+from whenabouts.data.origin import Extracted, Origin
 from whenabouts.data.pack import Vectors
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError, some_of
@@ -28,8 +29,11 @@ class Features:
     def __init__(self, paths: FeaturePaths, timing: Timing) -> None:
         locations = [Location.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         self.name = " and ".join(map(str, locations))
-        self.timing = timing
-        self._containers = [open_container(location) for location in locations]
+        self._containers, self._first = [open_container(location) for location in locations], locations[0]
+        self._extracted_as = Origin.read(self._first)
+        self.origin = self._extracted_as if len(locations) == 1 else None
+        """Set where `extract` made all of each vector, which then shares its space with sentences."""
+        self.timing = Timing(self._extracted_as.step_seconds) if self._extracted_as else timing
         self._names = [_by_spelling(container.names) for container in self._containers]
 
     def has(self, video: str) -> bool:
@@ -44,11 +48,17 @@ class Features:
         return [container.stamp(name) for container, name in self._entries(video)]
 
     def duration(self, video: str) -> float | None:
-        return self.timing.duration(len(self.read(video)))
+        record = self.record(video)
+        return record.duration if record else self.timing.duration(len(self.read(video)))
+
+    def record(self, video: str) -> Extracted | None:
+        return Extracted.read(self._first, self._entries(video)[0][1]) if self._extracted_as else None
 
     def read(self, video: str) -> Vectors:
         try:
-            return _joined([_checked(each) for source, name in self._entries(video) for each in source.arrays(name)])
+            return _joined(
+                [checked_array(each) for source, name in self._entries(video) for each in source.arrays(name)]
+            )
         except ValueError as error:
             raise InputError(f"{self.name}, video {video}: {error}.") from error
 
@@ -66,7 +76,7 @@ def _by_spelling(names: list[str]) -> dict[str, str]:
     return {_plain(name): name for name in names} | {name: name for name in names}
 
 
-def _checked(array: NDArray[Any]) -> Vectors:
+def checked_array(array: NDArray[Any]) -> Vectors:
     if array.dtype.kind not in "fiub":
         raise ValueError(f"its features are of type {array.dtype}, not numbers")
     if array.size == 0:

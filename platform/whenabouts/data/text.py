@@ -1,8 +1,8 @@
 """Sentences to vectors. Each sentence is encoded once, and cached by its content."""
 
-import os
 import sqlite3
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,9 @@ import numpy as np
 
 from whenabouts.data.glove import GloVe
 from whenabouts.data.pack import Vectors, digest
+from whenabouts.data.pretrained import pretrained
 from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.progress import log, tracked
+from whenabouts.progress import tracked
 from whenabouts.storage import Location, cache_folder
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -32,13 +33,13 @@ def text_encoder(name: str) -> TextEncoder:
     return GloVe(name) if name.endswith(".txt") or Path(name).is_file() else SentenceEncoder(name)
 
 
-class SentenceEncoder:
-    """A frozen sentence-transformers model, by hub name or folder."""
+class CachedEncoder(ABC):
+    """A frozen model, by hub name or folder."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, kind: str = "sentence") -> None:
         self.name = name
         files = Location.of(name).files(recursive=True) if Path(name).is_dir() else []
-        self.identity = digest([name, [(info.path, info.size, info.mtime_ns) for info in files]])
+        self.identity = digest([kind, name, [(info.path, info.size, info.mtime_ns) for info in files]])
 
     def encode(self, sentences: list[str]) -> Iterator[Vectors]:
         for start in tracked(range(0, len(sentences), CHUNK), f"Encoding sentences, in blocks of {CHUNK}"):
@@ -64,6 +65,13 @@ class SentenceEncoder:
                 )
             return [np.frombuffer(blob, np.float16).reshape(-1, width) for width, blob in map(stored, sentences)]
 
+    @abstractmethod
+    def _compute(self, sentences: list[str]) -> Iterable[Vectors]: ...
+
+
+class SentenceEncoder(CachedEncoder):
+    """A sentence-transformers model."""
+
     def _compute(self, sentences: list[str]) -> list[Vectors]:
         encoded = []
         for output in self._model.encode(sentences, output_value=None, show_progress_bar=False):
@@ -76,15 +84,9 @@ class SentenceEncoder:
 
     @cached_property
     def _model(self) -> Any:
-        log.info("Loading the text encoder %s", self.name)
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        from sentence_transformers import SentenceTransformer  # Slow to import, and cached sentences need none of it.
-        from transformers.utils.logging import disable_progress_bar
+        def load(local_files_only: bool) -> Any:
+            from sentence_transformers import SentenceTransformer
 
-        disable_progress_bar()
-        for local_files_only in (True, False):  # The hub is asked only for a model that is not here yet.
-            try:
-                return SentenceTransformer(self.name, local_files_only=local_files_only)
-            except (OSError, ValueError) as error:
-                reason = str(error).strip().splitlines()[0]
-        raise InputError(f"data.text_encoder: cannot load {self.name}. Give a hub name or a folder. {reason}")
+            return SentenceTransformer(self.name, local_files_only=local_files_only)
+
+        return pretrained("text encoder", self.name, load)

@@ -66,7 +66,7 @@ class Task:
         corpus, steps_N = self.loader.corpus, self.loader.steps(self.train)
         quantiles = np.nanquantile(length(span_N2).cpu().numpy() * steps_N, np.linspace(0, 1, LENGTH_QUANTILES))
         widths, shape = (corpus.videos.width, corpus.sentences.width), fusion.shape if fusion else None
-        facts = Facts(*widths, tuple(quantiles.tolist()), float(steps_N.mean()), shape)
+        facts = Facts(*widths, tuple(quantiles.tolist()), float(steps_N.mean()), shape, corpus.probes is not None)
         model = build_model(self.model_settings, facts)
         if fusion:
             model.get_submodule("fusion").load_state_dict(fusion.state_dict())

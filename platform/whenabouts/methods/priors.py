@@ -50,6 +50,6 @@ def constant_span(train: Split, val: Split) -> Tensor:
     """The one span, in shares of the video, with the best mean IoU. Without exact spans, windows stand in."""
     span_N2, _ = known_spans(train, val)
     if len(span_N2) == 0:
-        span_N2 = window_labels(train, window_seconds(train, val))[train.clicked_N][:MOST_ROWS, :2]
+        span_N2 = window_labels(train, window_seconds(train, val))[np.flatnonzero(train.clicked_N)[:MOST_ROWS], :2]
     choice_C2 = torch.combinations(torch.linspace(0, 1, CONSTANT_GRID))
     return choice_C2[iou(choice_C2[:, None], span_N2).mean(1).argmax()]

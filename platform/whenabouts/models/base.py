@@ -58,6 +58,8 @@ class Facts:
     """The mean number of steps in a training video."""
     fusion: FusionShape | None = None
     """Set where the model stands on PFU's first stage."""
+    similarity: bool = False
+    """Whether the inputs have `probe_BD`."""
 
 
 class Model(nn.Module, ABC, Generic[Output]):

@@ -34,12 +34,12 @@ ForCoarseBranches = Annotated[list[PositiveInt], Field(min_length=2, max_length=
 
 class SDNSettings(BoundarySettings):
     width: int = Field(32, ge=2, multiple_of=2)
-    depth: ForEachBranch = [1, 1, 1]
+    depth: ForEachBranch = Field([1, 1, 1])
     """Residual blocks in each context unit of the scene, action and event branches."""
-    kernels: ForEachBranch = [5, 3, 3]
-    pools: ForCoarseBranches = [2, 4]
+    kernels: ForEachBranch = Field([5, 3, 3])
+    pools: ForCoarseBranches = Field([2, 4])
     """The steps that the action and event branches pool."""
-    strides: ForCoarseBranches = [2, 3]
+    strides: ForCoarseBranches = Field([2, 3])
     heads: PositiveInt = 2
     word_layers: PositiveInt = 1
     positions: PositiveInt = 16

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
 import whenabouts
@@ -17,7 +17,8 @@ from whenabouts.engine.journal import Epoch
 from whenabouts.folder import RunFolder
 from whenabouts.progress import log
 from whenabouts.settings import flatten
-from whenabouts.storage import Location
+from whenabouts.storage import Location, without_secrets
+from whenabouts.tracking.model import log_model
 from whenabouts.tracking.store import Store, TrackingError
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
@@ -67,41 +68,67 @@ class Record:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
-            with self._sending():
-                self.client.set_tag(self.id, "whenabouts.error", str(error)[:2000] or type(error).__name__)
+            self.tag({"whenabouts.error": without_secrets(str(error))[:2000] or type(error).__name__})
             self.set_status("FAILED" if isinstance(error, Exception) else "KILLED")
 
     def set_status(self, status: Status) -> None:
-        with self._sending():
+        with self.sending():
             if status != "RUNNING":
                 self.client.set_terminated(self.id, status)
             elif self.status != "RUNNING":
                 self.client.update_run(self.id, status)
             self.status = status
 
+    @property
+    def is_worth_trying(self) -> bool:
+        """A store that is out of reach is left alone for a while, since each try may take long."""
+        return time.monotonic() >= self._retry_at
+
+    def retry_now(self) -> None:
+        self._retry_at = 0.0
+
+    def raise_failure(self, what_is_safe: str) -> None:
+        if self.failure:
+            raise TrackingError(f"{self.failure}\n{what_is_safe} Run the same command again to complete its record.")
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        with self.sending():
+            self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
+
     def params(self, values: Mapping[str, Any]) -> None:
         """MLflow's parameters cannot change, so a resumed run keeps those that it began with."""
         new = {key: str(value) for key, value in values.items() if key not in self._params}
-        with self._sending():
-            self.client.log_batch(self.id, params=[Param(key, value) for key, value in new.items()])
-            self._params |= new
+        if new:
+            with self.sending():
+                self.client.log_batch(self.id, params=[Param(key, value) for key, value in new.items()])
+                self._params |= new
 
     def epoch(self, epoch: Epoch) -> None:
         """Each figure is a curve named `STAGE/FIGURE`. Epochs wait while the store is out of reach."""
         self._waiting.append(epoch)
-        if time.monotonic() >= self._retry_at:
-            with self._sending():
+        if self.is_worth_trying:
+            with self.sending():
                 self._send_epochs()
 
     def finish_run(self, folder: RunFolder) -> None:
         """Sends whatever the record of a finished run still lacks."""
         state = folder.state()
         self.params(folder.settings().flat() | flatten({"fingerprint": state["fingerprints"]}))
-        self._waiting = folder.history()
-        self.finish(flatten({key: part for key, part in folder.result().items() if key != "repairs"}), folder.location)
+        self.catch_up(folder.history())
+        self.model(folder.location)
+        if self.failure is None:
+            self.finish(folder.figures(), folder.location)
+
+    def catch_up(self, epochs: list[Epoch]) -> None:
+        """Those that the store lacks go with the next message."""
+        self._waiting += epochs
+
+    def model(self, folder: Location) -> None:
+        with self.sending():
+            log_model(self.client, self.experiment.id, self.id, folder)
 
     def finish(self, figures: Mapping[str, Any], artifacts: Location, status: Status = "FINISHED") -> None:
-        with self._sending():
+        with self.sending():
             self._send_epochs()
             self.client.log_batch(self.id, metrics=_metrics(figures, step=0))
             self._send_files(artifacts)
@@ -109,11 +136,12 @@ class Record:
             self.status = status
 
     def attach(self, file: Location) -> None:
-        with self._sending():
+        with self.sending():
             self.client.log_text(self.id, file.read_bytes().decode(), file.name)
 
     def _send_epochs(self) -> None:
-        new = [epoch for epoch in self._waiting if epoch.number > self._sent.get(epoch.stage, 0)]
+        once = {(epoch.stage, epoch.number): epoch for epoch in self._waiting}
+        new = [once[stage, number] for stage, number in sorted(once) if number > self._sent.get(stage, 0)]
         metrics = []
         for epoch in new:
             figures = epoch.figures | {"epoch": epoch.number}
@@ -132,7 +160,8 @@ class Record:
             self.client.log_artifacts(self.id, copies)
 
     @contextmanager
-    def _sending(self) -> Iterator[None]:
+    def sending(self) -> Iterator[None]:
+        """A failure to reach the store is noted, and not raised."""
         try:
             with self.experiment.store.reached():
                 yield
@@ -141,7 +170,7 @@ class Record:
                 log.warning("%s\nThe work goes on, and the record catches up once MLflow answers.", error)
             self.failure, self._retry_at = error, time.monotonic() + RETRY_SECONDS
         else:
-            self.failure = None
+            self.failure, self._retry_at = None, 0.0
 
 
 def _metrics(figures: Mapping[str, Any], step: int) -> list[Any]:

@@ -1,23 +1,48 @@
 """Label files to rows. A new format is one module that fits `Format`, and an entry in `FORMATS`."""
 
-from whenabouts.data.readers import captions, charades, delimited, jsonl, parquet
+from whenabouts.data.readers import (
+    captions,
+    charades,
+    delimited,
+    elan,
+    jsonl,
+    label_studio,
+    listed,
+    parquet,
+    qvhighlights,
+    via,
+)
 from whenabouts.data.readers.native import to_rows
-from whenabouts.data.readers.source import Format, Record, Source
+from whenabouts.data.readers.source import Format, Hints, Record, Source
 from whenabouts.data.rows import Row
 from whenabouts.errors import InputError
 from whenabouts.storage import Location, PathLike
 
 # The first to recognise a file reads it.
-FORMATS: tuple[Format, ...] = (parquet, captions, jsonl, charades, delimited)
+FORMATS: tuple[Format, ...] = (
+    parquet,
+    elan,
+    via,
+    label_studio,
+    captions,
+    listed,
+    qvhighlights,
+    jsonl,
+    charades,
+    delimited,
+)
 
 
-def read_rows(path: PathLike | Location) -> list[Row]:
-    """The checked rows of a label file, in the file's order, with times as it gives them."""
-    return to_rows(read_records(path))
+def read_rows(path: PathLike | Location, *, fps: float | None = None) -> list[Row]:
+    """The checked rows of a label file of any supported format, in the file's order, with its times unrepaired.
+
+    `fps` is the frame rate of the labelling set-up, which Label Studio's timeline labels need and do not give.
+    """
+    return to_rows(read_records(path, Hints(fps)))
 
 
-def read_records(path: PathLike | Location) -> list[Record]:
-    source = Source.of(path)
+def read_records(path: PathLike | Location, hints: Hints | None = None) -> list[Record]:
+    source = Source.of(path, hints)
     reader = next(reader for reader in FORMATS if reader.recognises(source))
     records = list(reader.records(source))
     if not records:

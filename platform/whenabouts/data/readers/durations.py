@@ -23,8 +23,8 @@ def with_listed_durations(rows: list[Row], tables: Sequence[PathLike]) -> list[R
 
 def _read(source: Source) -> dict[str, float]:
     listed = {}
-    for record in delimited.records(source):
-        record = replace(record, cells={name.strip().lower(): cell for name, cell in record.cells.items()})
+    for typed in delimited.records(source):
+        record = replace(typed, cells={name.strip().lower(): cell for name, cell in typed.cells.items()})
         layout = next((pair for pair in _LAYOUTS if set(pair) <= record.cells.keys()), None)
         if layout is None:
             raise record.error("a table of durations has the columns video and duration, or id and length.")

@@ -9,7 +9,7 @@ from whenabouts.errors import InputError
 
 _OPENING = re.compile(r"\s*(\{|\[\s*[\[\]{])")
 _OBJECT_ON_AN_EARLY_LINE = re.compile(r'(?:.*\n){1,5}\{"\w+"\s*:')  # So that a comment above it is named as the fault.
-_REMEDY = "Write one whole JSON object on each line."
+_REMEDY = "Write one whole JSON object on each line. If this is a tool's export, it may be cut off."
 
 # PyArrow's JSON reader refuses a column that mixes 7 and "7a", and guesses at types. Here a number that is not an
 # integer stays as it was typed until its column is known, so that a bare 150E6 can still be an id.

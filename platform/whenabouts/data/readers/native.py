@@ -1,6 +1,5 @@
 """Records of any format to checked rows. Times are taken as given; `data.repair` fits them to their video."""
 
-import logging
 import reprlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,9 +10,9 @@ from whenabouts.data.readers import columns, values
 from whenabouts.data.readers.source import Record
 from whenabouts.data.rows import Row
 from whenabouts.errors import some_of
+from whenabouts.progress import log
 
 Value = TypeVar("Value")
-log = logging.getLogger("whenabouts")
 
 
 def to_rows(records: list[Record]) -> list[Row]:

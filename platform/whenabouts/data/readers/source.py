@@ -11,6 +11,19 @@ from typing import Any, Protocol, Self
 from whenabouts.errors import InputError
 from whenabouts.storage import Location, PathLike
 
+MOST_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a labelling tool's export leaves unsaid."""
+
+    fps: float | None = None
+    fields: tuple[str, ...] = ()
+    """The ELAN tiers or VIA attributes that hold the sentences."""
+    glances: bool = False
+    """Whether ELAN's intervals lie inside their moments, and are not their exact spans."""
+
 
 @dataclass(frozen=True)
 class Source:
@@ -18,11 +31,12 @@ class Source:
 
     name: str
     content: bytes
+    hints: Hints
 
     @classmethod
-    def of(cls, path: PathLike | Location) -> Self:
+    def of(cls, path: PathLike | Location, hints: Hints | None = None) -> Self:
         location = Location.of(path)
-        return cls(str(location), location.read_bytes())
+        return cls(str(location), location.read_bytes(MOST_BYTES), hints or Hints())
 
     @cached_property
     def document(self) -> Any:

@@ -13,9 +13,9 @@ class S4TLGSettings(Method):
     """Trains on the labelled rows first (Tables 2 and 3)."""
     pseudo_labels: bool = True
     """Trains on the teacher's spans for the other rows (Tables 2 and 3)."""
-    perturbations: list[Literal["lagging", "compression"]] = ["lagging", "compression"]
+    perturbations: list[Literal["lagging", "compression"]] = Field(["lagging", "compression"])
     """Each view of a video gets one of these, or none (Tables 2 to 4)."""
-    contrasts: list[Literal["inter", "intra"]] = ["inter", "intra"]
+    contrasts: list[Literal["inter", "intra"]] = Field(["inter", "intra"])
     """Eq. 18 and Eq. 19 (Tables 2 and 3)."""
     contrast_weight: NonNegativeFloat = 1.0
     """β in Eq. 21."""

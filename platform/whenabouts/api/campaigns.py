@@ -1,0 +1,57 @@
+"""A search campaign, from a space and a job to a campaign folder and its record."""
+
+import tempfile
+from pathlib import Path
+
+from whenabouts.campaign.folder import CampaignFolder, best, table
+from whenabouts.campaign.plan import Plan
+from whenabouts.cluster.resources import refuse_too_many_workers
+from whenabouts.cluster.start import connected
+from whenabouts.errors import InputError, WhenaboutsError
+from whenabouts.lock import locked
+from whenabouts.settings import Flat, Overrides
+from whenabouts.storage import Location, PathLike
+
+DEFAULT_TRIALS = 20
+
+
+def tune(
+    space: PathLike, job: PathLike | None = None, overrides: Overrides = (), *, out: PathLike, trials: int | None = None
+) -> list[Flat]:
+    """Runs `trials` trials for each cell of the space, and returns each cell's best, as rows of `trials.csv`.
+
+    Unset, `trials` is 20, or 1 for a space of grids alone. The same call resumes, and more trials extend a campaign.
+    """
+    if trials is not None and trials < 1:
+        raise InputError(f"trials must be at least 1, not {trials}.")
+    plan, folder = Plan.of(space, job, overrides), CampaignFolder(Location.of(out))
+    cluster, each = plan.first().cluster, trials or (DEFAULT_TRIALS if plan.space.searched else 1)
+    refuse_too_many_workers(cluster)
+    fingerprints = plan.check_data()
+    folder.refuse_another(plan, fingerprints)
+    from whenabouts.tracking.campaign import CampaignRecord  # MLflow takes seconds to import.
+
+    with locked(folder.location):
+        folder.refuse_another(plan, fingerprints)
+        with CampaignRecord(plan, folder) as record:
+            folder.begin(plan, fingerprints, record.parent.id)
+            if not folder.is_complete(each):
+                with (
+                    connected(cluster.address, plan.probes()),
+                    tempfile.TemporaryDirectory(prefix="whenabouts-") as scratch,
+                ):
+                    from whenabouts.api.manager import Manager
+                    from whenabouts.cluster.tune import run_trials
+
+                    manager = Manager(plan, folder, record, each, Path(scratch))
+                    run_trials(manager, manager.desk, cluster)
+                    manager.summarise()
+            ended = folder.trials()
+            winners = [
+                best([trial for trial in ended if trial.cell == cell]) for cell in range(len(plan.space.cells()))
+            ]
+            if not any(winners):
+                raise WhenaboutsError(f"No trial in {folder.location} finished. The first says: {ended[0].note}")
+            record.finish(ended)
+    record.parent.raise_failure(f"The campaign is finished and whole in {folder.location}.")
+    return table(plan.space, [winner for winner in winners if winner])

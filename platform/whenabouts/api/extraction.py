@@ -1,0 +1,98 @@
+"""A folder of raw videos to a folder of features."""
+
+import io
+import unicodedata
+from pathlib import Path, PurePath
+from urllib.parse import quote
+
+import numpy as np
+
+from whenabouts.cluster.start import connected
+from whenabouts.data.features import VIDEO_EXTENSIONS
+from whenabouts.data.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
+from whenabouts.data.origin import Extracted, Origin
+from whenabouts.errors import InputError
+from whenabouts.lock import locked
+from whenabouts.progress import log
+from whenabouts.storage import Location, PathLike, is_uri, without_secrets
+
+
+def extract(
+    videos: PathLike,
+    out: PathLike,
+    *,
+    encoder: str | None = None,
+    step_seconds: float = 1.0,
+    workers: int | None = None,
+) -> dict[str, list[str]]:
+    """Encodes one frame a step of each video with an image-text model, by default SigLIP, into `out/VIDEO.npy`.
+
+    Returns the videos that were `extracted`, those that were `kept` from an earlier call, and the `problems` of files
+    that could not be decoded. It runs on `RAY_ADDRESS`, or else on this machine.
+    """
+    if not 0.01 <= step_seconds < float("inf"):
+        raise InputError(f"The step must be at least 0.01 s, not {step_seconds}.")
+    name = str(Path(encoder).absolute()) if encoder and Path(encoder).is_dir() else encoder or DEFAULT_IMAGE_ENCODER
+    files, folder, origin = _video_files(Location.of(videos)), Location.of(out), Origin(name, step_seconds)
+    _refuse_other_features(folder, origin)
+    with locked(folder):
+        pending = {video: file for video, file in files.items() if not _is_done(folder, video, file)}
+        report = {"extracted": [], "kept": [video for video in files if video not in pending], "problems": []}
+        if not pending:
+            return report
+        ImageTextEncoder(name).check()
+        origin.write(folder)
+        with connected(None):
+            from whenabouts.cluster.extract import encode_on_ray
+
+            for done, (video, result) in enumerate(encode_on_ray(pending, origin, workers), start=1):
+                if isinstance(result, InputError):
+                    report["problems"].append(str(result))
+                else:
+                    content = io.BytesIO()
+                    np.save(content, result[0])
+                    (folder / f"{video}.npy").write_bytes(content.getvalue())
+                    Extracted(result[1], _address(videos, pending[video]), pending[video].info().size).write(
+                        folder, video
+                    )
+                    report["extracted"].append(video)
+                log.info("[%d/%d] %s%s", done, len(pending), video, " failed" * isinstance(result, InputError))
+    return report
+
+
+def _video_files(where: Location) -> dict[str, Location]:
+    """By video id, which is the file's name without its extension."""
+    if not where.exists():
+        raise InputError(f"{where} does not exist. Give a folder of videos.")
+    infos = [where.info()]
+    if where.is_folder():
+        infos = [i for i in where.files(recursive=True) if i.extension.lower() in VIDEO_EXTENSIONS]
+        infos = [info for info in infos if not info.base_name.startswith("._")]
+    files: dict[str, Location] = {}
+    for info in infos:
+        video, file = unicodedata.normalize("NFC", PurePath(info.base_name).stem), Location(where.filesystem, info.path)
+        if files.setdefault(video, file) != file:
+            raise InputError(f"{files[video]} and {file} would both be video {video}. Rename one.")
+    if not files:
+        raise InputError(f"{where} holds no file that ends in {', '.join(VIDEO_EXTENSIONS)}.")
+    return files
+
+
+def _refuse_other_features(folder: Location, origin: Origin) -> None:
+    there = Origin.read(folder)
+    is_foreign = there is None and any(info.extension == "npy" for info in folder.files())
+    if is_foreign or there not in (None, origin):
+        raise InputError(f"{folder} holds {there or 'other features'}, not {origin}. Choose another --out.")
+
+
+def _is_done(folder: Location, video: str, file: Location) -> bool:
+    record = Extracted.read(folder, video)
+    return record is not None and record.size == file.info().size and (folder / f"{video}.npy").exists()
+
+
+def _address(videos: PathLike, file: Location) -> str:
+    """Where a report can find the video again."""
+    if not is_uri(str(videos)):
+        return file.path
+    root, mark, query = without_secrets(str(videos)).partition("?")
+    return root.rstrip("/") + quote(file.path.removeprefix(Location.of(videos).path)) + mark + query

@@ -1,0 +1,119 @@
+"""Label files before any training: their import, and their check."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Any
+
+from whenabouts.data.features import Features
+from whenabouts.data.readers import read_records
+from whenabouts.data.readers.durations import with_listed_durations
+from whenabouts.data.readers.native import to_rows
+from whenabouts.data.readers.source import Hints
+from whenabouts.data.repair import repair
+from whenabouts.data.rows import Row, by_query
+from whenabouts.data.timing import Timing
+from whenabouts.data.writers import write_rows
+from whenabouts.errors import InputError, some_of
+from whenabouts.progress import log, tracked
+from whenabouts.storage import Location, PathLike
+
+STEP_SLACK, SHARE_SLACK = 2.0, 0.1
+
+
+def import_labels(
+    file: PathLike,
+    out: PathLike,
+    *,
+    durations: Sequence[PathLike] = (),
+    fps: float | None = None,
+    fields: Sequence[str] = (),
+    glances: bool = False,
+) -> list[Row]:
+    """Writes any supported label file as native rows, with its times unrepaired, and returns them.
+
+    `durations` are CSV files of video lengths. `fps` is the frame rate of a Label Studio timeline. `fields` names the
+    ELAN tiers or VIA attributes that hold the sentences. With `glances`, ELAN's intervals are clips and not spans.
+    """
+    if Location.of(file) == Location.of(out):
+        raise InputError(f"--out would replace {Location.of(file)}. Choose another name.")
+    rows = with_listed_durations(to_rows(read_records(file, Hints(fps, tuple(fields), glances))), durations)
+    for kind, count in repair(rows)[1].items():
+        log.warning("%s: training will find %d %s.", Location.of(file), count, kind)
+    write_rows(rows, out)
+    return rows
+
+
+def check_data(
+    labels: PathLike,
+    features: PathLike | Sequence[PathLike] | None = None,
+    *,
+    durations: Sequence[PathLike] = (),
+    fps: float | None = None,
+    step_seconds: float | None = None,
+    window_seconds: float | None = None,
+) -> dict[str, Any]:
+    """Counts the rows by kind, and lists `repairs`, `warnings`, and the `problems` that would stop a run."""
+    rows = with_listed_durations(to_rows(read_records(labels, Hints(fps))), durations)
+    lengths = {row.video: row.duration for row in rows} | {row.video: row.duration for row in rows if row.duration}
+    kinds = Counter(_kind(row) for row in rows)
+    report: dict[str, Any] = {"rows": len(rows), "queries": len(by_query(rows)), "videos": len(lengths)}
+    report |= {kind: kinds[kind] for kind in ("exact", "clips", "clicks", "unlabelled")}
+    problems: list[str] = []
+    warnings: list[str] = []
+    if torn := sorted(
+        {row.video for row in rows if row.duration and abs(row.duration - (lengths[row.video] or 0)) > 1}
+    ):
+        warnings.append(f"The rows of video {some_of(torn)} disagree on its duration.")
+    if features:
+        report["feature_width"] = _check_features(
+            Features(features, Timing(step_seconds, window_seconds)), lengths, problems, warnings
+        )
+    elif unknown := [video for video, duration in lengths.items() if duration is None]:
+        warnings.append(f"Video {some_of(unknown)} has no duration. It must then come from the features.")
+    timed = [row if row.duration else replace(row, duration=lengths[row.video]) for row in rows]
+    return report | {"repairs": dict(repair(timed)[1]), "warnings": warnings, "problems": problems}
+
+
+def _kind(row: Row) -> str:
+    if row.span:
+        return "exact"
+    return "unlabelled" if row.clip is None else "clips" if row.clip[1] > row.clip[0] else "clicks"
+
+
+def _check_features(
+    features: Features, lengths: dict[str, float | None], problems: list[str], warnings: list[str]
+) -> int | None:
+    """Reads every video's features, fills in the durations that they carry, and returns their usual width."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    for video in tracked(list(lengths), "Reading features"):
+        try:
+            features.require([video])
+            shapes[video] = features.read(video).shape
+            lengths[video] = lengths[video] or features.duration(video)
+        except InputError as error:
+            problems.append(str(error))
+    if not shapes:
+        return None
+    width = Counter(shape[1] for shape in shapes.values()).most_common(1)[0][0]
+    timed = {video: (shape[0], duration) for video, shape in shapes.items() if (duration := lengths[video])}
+    problems += [f"Video {v} is {s[1]} wide, but most are {width} wide." for v, s in shapes.items() if s[1] != width]
+    problems += [f"Video {v} has no duration. Add a column, or give a step length." for v in shapes if v not in timed]
+    if len({steps for steps, _ in timed.values()}) > 1 or features.timing.step_seconds:  # Else all were resampled.
+        warnings += _odd_step_counts(timed, features.timing)
+    return width
+
+
+def _odd_step_counts(timed: dict[str, tuple[int, float]], timing: Timing) -> list[str]:
+    """Without a step length, the usual one among these videos stands in."""
+    step = timing.step_seconds or median(duration / steps for steps, duration in timed.values())
+    warnings = []
+    for video, (steps, duration) in timed.items():
+        covered = timing.duration(steps) or steps * step
+        if abs(covered - duration) > max(STEP_SLACK * step, SHARE_SLACK * duration):
+            warnings.append(
+                f"Video {video} has {steps} steps, which at {step:.3g} s a step cover {covered:.1f} s, "
+                f"but its duration is {duration:.1f} s."
+            )
+    return warnings

@@ -1,0 +1,136 @@
+"""A campaign folder. Each trial's `trial.json` is the truth, and every table is made from those."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from statistics import mean, stdev
+from typing import Any, Literal
+
+from whenabouts.campaign.plan import Plan
+from whenabouts.campaign.space import CLICK_LIFT, Space
+from whenabouts.data.spreadsheet import csv_bytes
+from whenabouts.errors import InputError
+from whenabouts.folder import TRIALS, RunFolder, refuse_changed_data, refuse_changes
+from whenabouts.saved import FORMAT_VERSION
+from whenabouts.settings import Flat, flatten
+from whenabouts.storage import Location, scrubbed
+
+STATE, TABLE, BEST, IMPORTANCES, STUDY = "campaign.json", "trials.csv", "best.yaml", "importances.json", "optuna.db"
+TRIAL = "trial.json"
+
+
+@dataclass
+class Trial:
+    number: int
+    cell: int
+    values: Flat
+    status: Literal["running", "finished", "stopped", "failed"] = "running"
+    scores: list[float] = field(default_factory=list)
+    """The objective, for each seed. A stopped trial has the best that it had reached in its last stage."""
+    test_scores: list[float] = field(default_factory=list)
+    note: str = ""
+    mlflow_run_id: str | None = None
+
+    @property
+    def objective(self) -> float | None:
+        return mean(self.scores) if self.scores else None
+
+
+@dataclass(frozen=True)
+class CampaignFolder:
+    location: Location
+
+    def state(self) -> dict[str, Any]:
+        """It is empty for a campaign that has not begun."""
+        file = self.location / STATE
+        state: dict[str, Any] = file.read_json() if file.exists() else {}
+        if state.get("format_version", 0) > FORMAT_VERSION:
+            raise InputError(f"{file} has format {state['format_version']}. Upgrade Whenabouts to read it.")
+        return state
+
+    def space(self) -> Space:
+        return Space(**self.state()["space"])
+
+    def trials(self) -> list[Trial]:
+        files = [info.path for info in (self.location / TRIALS).files(recursive=True) if info.base_name == TRIAL]
+        trials = [Trial(**Location(self.location.filesystem, file).read_json()) for file in files]
+        return sorted(trials, key=lambda trial: trial.number)
+
+    def is_complete(self, each: int) -> bool:
+        """Whether every cell has that many ended trials, and the tables were written after the last of them."""
+        trials, cells = self.trials(), len(self.space().cells())
+        is_summarised = (self.location / IMPORTANCES).exists()
+        return is_summarised and len(trials) >= each * cells and all(trial.status != "running" for trial in trials)
+
+    def of_trial(self, number: int) -> Location:
+        return self.location / TRIALS / f"{number:04}"
+
+    def run(self, number: int, seed: int) -> RunFolder:
+        return RunFolder(self.of_trial(number) / f"seed-{seed}")
+
+    def runs(self, number: int) -> list[RunFolder]:
+        """Those of a trial's seeds that have begun."""
+        return [RunFolder(folder) for folder in self.of_trial(number).folders()]
+
+    def refuse_another(self, plan: Plan, fingerprints: dict[str, str]) -> None:
+        if state := self.state():
+            before, now = ({"settings": s["settings"], **s["space"]} for s in (state, _identity(plan)))
+            refuse_changes(self.location, *(flatten(each.pop("settings")) | flatten(each) for each in (before, now)))
+            refuse_changed_data(self.location, state["fingerprints"], fingerprints)
+        elif theirs := [name for name in (TABLE, BEST, TRIALS, "run.json") if (self.location / name).exists()]:
+            raise InputError(f"{self.location} is not a campaign, and already has a {theirs[0]}. Choose another --out.")
+
+    def begin(self, plan: Plan, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
+        state = {"format_version": FORMAT_VERSION, "fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
+        (self.location / STATE).write_json(state | _identity(plan))
+
+    def write(self, trial: Trial) -> None:
+        (self.of_trial(trial.number) / TRIAL).write_json(asdict(trial))
+
+    def write_table(self, space: Space, trials: list[Trial]) -> None:
+        rows = [
+            {key: json.dumps(cell) if isinstance(cell, list | bool) else cell for key, cell in row.items()}
+            for row in table(space, trials)
+        ]
+        (self.location / TABLE).write_bytes(csv_bytes(list(rows[0]), rows))
+
+    def write_best(self, plan: Plan, trials: list[Trial], index: int) -> None:
+        """The job file of the best trial of all, and of the best in that cell."""
+        cells = plan.space.cells()
+        among = {BEST: trials}
+        if len(cells) > 1:
+            name = re.sub(r"[^\w.=]+", "-", cells[index].name)[:80].strip("-")
+            among[f"best-{index:02}-{name}.yaml"] = [trial for trial in trials if trial.cell == index]
+        for file, rivals in among.items():
+            if winner := best(rivals):
+                (self.location / file).write_bytes(plan.job(cells[winner.cell], winner.values).to_yaml())
+
+
+def best(trials: list[Trial]) -> Trial | None:
+    return max((t for t in trials if t.status == "finished"), key=lambda trial: trial.objective or 0.0, default=None)
+
+
+def table(space: Space, trials: list[Trial]) -> list[Flat]:
+    """The rows of `trials.csv`."""
+    cells, rows = space.cells(), []
+    for trial in trials:
+        row = {"trial": trial.number, "status": trial.status} | cells[trial.cell].columns | trial.values
+        scores = {space.objective: trial.scores} | ({} if space.searched else {"test.mIoU": trial.test_scores})
+        for name, values in scores.items():
+            row[name] = mean(values) if values else None
+            if len(space.seeds or ()) > 1:
+                row[f"{name}.std"] = stdev(values) if len(values) > 1 else None
+        rows.append(scrubbed(row) | {"note": trial.note})
+    return rows
+
+
+def objective_of(run: RunFolder, objective: str) -> float | None:
+    if objective != CLICK_LIFT:
+        return flatten(run.result()).get(objective)
+    history = run.history()
+    last = [epoch.figures for epoch in history if epoch.stage == history[-1].stage]
+    return max((figures[objective] for figures in last if objective in figures), default=None)
+
+
+def _identity(plan: Plan) -> dict[str, Any]:
+    return scrubbed({"settings": plan.first().flat(), "space": plan.space.model_dump(exclude={"settings"})})

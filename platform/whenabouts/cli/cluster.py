@@ -1,0 +1,57 @@
+"""Commands for many runs and many machines."""
+
+import os
+from typing import Annotated
+
+import typer
+
+import whenabouts
+from whenabouts.cli.common import INTERRUPTED, Words, resumable, show_table
+from whenabouts.errors import InputError
+from whenabouts.words import job_and_overrides
+
+
+def tune(
+    space: Annotated[str, typer.Argument(metavar="SPACE.yaml", help="What to search.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The campaign folder.")],
+    words: Words = None,
+    trials: Annotated[int | None, typer.Option(min=1, help="For each cell: 20, or 1 for grids alone.")] = None,
+) -> None:
+    """Search for the best settings. The same command resumes a campaign, and more trials extend it.
+
+    Example: `whenabouts tune search_spaces/mixed.yaml job.yaml --out runs/search --trials 30`
+    """
+    with resumable():
+        winners = whenabouts.tune(space, *job_and_overrides(words), out=out, trials=trials)
+    columns = [key for key in winners[0] if key not in ("status", "note") and any(w[key] is not None for w in winners)]
+    if len(winners) == 1:
+        show_table(["best", ""], [[key, _short(winners[0][key])] for key in columns])
+    else:
+        show_table(columns, [[_short(winner[key]) for key in columns] for winner in winners])
+    typer.echo(f"\nEvery trial is in {out.rstrip('/')}/trials.csv, beside the best job files.")
+
+
+def submit(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="train, tune or extract, in full.")],
+    address: Annotated[str, typer.Option(metavar="URL", help="The cluster's dashboard.")] = "http://127.0.0.1:8265",
+    detach: Annotated[bool, typer.Option("--detach", help="Print the job's id and return at once.")] = False,
+    env: Annotated[list[str] | None, typer.Option(metavar="NAME[=VALUE]", help="A variable for the job.")] = None,
+) -> None:
+    """Run a command as a Ray job, stream its log, and exit with its status.
+
+    Example: `whenabouts submit --address http://127.0.0.1:8265 -- train job.yaml --out s3://bucket/runs/first`
+    """
+    variables = {}
+    for name, equals, value in (each.partition("=") for each in env or []):
+        if not equals and name not in os.environ:
+            raise InputError(f"--env {name}: there is no such variable here. Write {name}=VALUE.")
+        variables[name] = value if equals else os.environ[name]
+    try:
+        raise typer.Exit(whenabouts.submit(address, command, detach=detach, env=variables))
+    except KeyboardInterrupt:
+        typer.echo("\nNo longer following. A job that was submitted goes on, until `ray job stop` ends it.", err=True)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _short(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)

@@ -1,0 +1,73 @@
+"""Commands that get labels and videos ready."""
+
+import json
+from typing import Annotated
+
+import typer
+
+import whenabouts
+from whenabouts.cli.common import AsJson, Durations, Fps, positive, resumable, show_table
+
+MOST_SHOWN = 50
+
+app = typer.Typer(no_args_is_help=True, help="Import and check label files.")
+
+
+@app.command("import")
+def import_labels(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A benchmark's labels, a tool's export or a table.")],
+    out: Annotated[str, typer.Option(metavar="ROWS", help="The .jsonl, .csv or .parquet file to write.")],
+    durations: Durations = None,
+    fps: Fps = None,
+    field: Annotated[list[str] | None, typer.Option(help="An ELAN tier or VIA attribute to read.")] = None,
+    glances: Annotated[bool, typer.Option("--glances", help="ELAN's intervals are clips, not spans.")] = False,
+) -> None:
+    """Turn any supported label file into native rows."""
+    rows = whenabouts.import_labels(file, out, durations=durations or (), fps=fps, fields=field or (), glances=glances)
+    typer.echo(f"Wrote {len(rows)} rows about {len({row.video for row in rows})} videos to {out}")
+
+
+@app.command()
+def check(
+    labels: Annotated[str, typer.Argument(metavar="ROWS", help="Any supported label file.")],
+    features: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Repeat it to join streams.")] = None,
+    durations: Durations = None,
+    fps: Fps = None,
+    step_seconds: Annotated[float | None, typer.Option(callback=positive, help="As data.step_seconds.")] = None,
+    window_seconds: Annotated[float | None, typer.Option(callback=positive, help="As data.window_seconds.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count labels, repairs and problems, before any training. Problems give a non-zero exit."""
+    report = whenabouts.check_data(
+        labels, features, durations=durations or (), fps=fps, step_seconds=step_seconds, window_seconds=window_seconds
+    )
+    if as_json:
+        typer.echo(json.dumps(report))
+    else:
+        counts = {name: value for name, value in report.items() if isinstance(value, int)} | report["repairs"]
+        show_table(["", "count"], [list(item) for item in counts.items()])
+    for kind, lines in [("Warning", report["warnings"]), ("Error", report["problems"])]:
+        more = [f"There are {len(lines) - MOST_SHOWN} more. --json lists all."] * (len(lines) > MOST_SHOWN)
+        for line in lines[:MOST_SHOWN] + more:
+            typer.echo(f"{kind}: {line}", err=True)
+    raise typer.Exit(2 if report["problems"] else 0)
+
+
+def extract(
+    videos: Annotated[
+        str, typer.Argument(metavar="VIDEOS", help="A folder of videos, with its subfolders, or one file.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder of features to write.")],
+    encoder: Annotated[
+        str | None, typer.Option(help="An image-text model, by hub name or folder. Unset, SigLIP.")
+    ] = None,
+    step_seconds: Annotated[float, typer.Option(callback=positive, help="The time between frames.")] = 1.0,
+    workers: Annotated[int | None, typer.Option(min=1, help="Unset, one for each GPU, or else for each core.")] = None,
+) -> None:
+    """Make features from raw videos. The same command resumes, and takes in new videos."""
+    with resumable():
+        report = whenabouts.extract(videos, out, encoder=encoder, step_seconds=step_seconds, workers=workers)
+    typer.echo(f"{len(report['extracted'])} videos extracted, {len(report['kept'])} already there, in {out}")
+    for problem in report["problems"]:
+        typer.echo(f"Error: {problem}", err=True)
+    raise typer.Exit(1 if report["problems"] else 0)

@@ -1,0 +1,72 @@
+"""Encodes videos on Ray Data: one actor for each GPU, or else for each core, each holding the encoder."""
+
+import logging
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import ray
+import torch
+
+from whenabouts.cluster.resources import Capacity
+from whenabouts.data.footage import encode_footage
+from whenabouts.data.image_text import ImageTextEncoder
+from whenabouts.data.origin import Origin
+from whenabouts.data.pack import Vectors
+from whenabouts.errors import InputError, WhenaboutsError
+from whenabouts.storage import Location
+
+Encoded = tuple[Vectors, float] | InputError
+BYTES_A_WORKER = 2 * 2**30
+CPUS_A_GPU = 4  # For decoding.
+
+
+def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | None) -> Iterator[tuple[str, Encoded]]:
+    """Each video's features and duration as it finishes, or the reason why it has none."""
+    capacity, memory = Capacity.of_the_cluster(), ray.cluster_resources().get("memory", BYTES_A_WORKER)
+    most = int(capacity.gpus or capacity.cpus)
+    if (workers or 1) > most:
+        raise InputError(f"--workers {workers} is more than the {most} {'GPU' if capacity.gpus else 'CPU'}s there are.")
+    workers = min(workers or min(most, max(1, int(memory / BYTES_A_WORKER))), len(files))
+    is_one_node = len(ray.nodes()) == 1  # Only there is it sure that the cores can be shared out so.
+    threads = max(1, int(capacity.cpus) // workers) if is_one_node else 1
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    longest_first = sorted(files, key=lambda video: -files[video].info().size)
+    items = [{"video": video, "file": pickle.dumps(files[video])} for video in longest_first]
+    encoded = ray.data.from_items(items, override_num_blocks=len(items)).map(
+        _Encoder,
+        fn_constructor_args=(origin, bool(capacity.gpus), threads),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, max_size=workers, initial_size=workers, max_tasks_in_flight_per_actor=1
+        ),
+        num_cpus=min(threads, CPUS_A_GPU) if capacity.gpus else threads,
+        num_gpus=int(bool(capacity.gpus)),
+    )
+    try:
+        for batch in encoded.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+            for row in batch.to_pylist():
+                features_TD = np.frombuffer(row["features"], np.float16).reshape(-1, row["width"])
+                yield row["video"], InputError(row["problem"]) if row["problem"] else (features_TD, row["duration"])
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise WhenaboutsError(f"Extraction stopped: {cause:.300}\nFinished videos are kept.") from error
+
+
+class _Encoder:
+    def __init__(self, origin: Origin, on_gpu: bool, threads: int) -> None:
+        torch.set_num_threads(threads)
+        self.encoder = ImageTextEncoder(origin.encoder, torch.device("cuda" if on_gpu else "cpu"))
+        self.step_seconds = origin.step_seconds
+
+    def __call__(self, item: dict[str, Any]) -> dict[str, Any]:
+        self.encoder.loaded  # noqa: B018 An encoder that cannot be loaded is no fault of one video's.
+        row = {"video": item["video"], "features": b"", "width": 1, "duration": 0.0, "problem": ""}
+        try:
+            features_TD, duration = encode_footage(pickle.loads(item["file"]), self.encoder, self.step_seconds)
+        except InputError as error:
+            return row | {"problem": str(error)}
+        return row | {"features": features_TD.tobytes(), "width": features_TD.shape[1], "duration": duration}
