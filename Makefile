@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/whenabouts demo --out runs/demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

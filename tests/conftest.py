@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+import whenabouts.tracking  # noqa: F401 It quietens MLflow, before any test imports that.
 from whenabouts.data.synthetic import Sizes, write_synthetic
 from whenabouts.storage import Location
 
@@ -28,6 +29,7 @@ def _own_cache_and_store(common_folder):
         patch.setenv("WHENABOUTS_CACHE", str(common_folder / "cache"))
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{common_folder}/mlflow/mlflow.db")
         patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.delenv("RAY_ADDRESS", raising=False)
         yield
 

@@ -1,13 +1,17 @@
 """Small ways to run the product, shared by the tests."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -25,6 +29,7 @@ CPU = torch.device("cpu")
 QUICK = {"train.epochs": 2, "train.batch_size": 16, "cluster.ray": False}
 PROGRAM = [sys.executable, "-m", "whenabouts"]
 BUDGETS = {
+    "mixed": {"labels.exact": 0.05},
     "pfu": {"labels.exact": 0},
     "s4tlg": {"labels.exact": 0.3, "labels.rest": "none"},
     "viga": {"labels.exact": 0},
@@ -89,6 +94,67 @@ def command(*arguments, check=True, **options):
     )
     assert done.returncode == 0 or not check, done.stderr
     return done
+
+
+class Process:
+    """A program in the background. Ending it ends whatever it started, and nothing else."""
+
+    def __init__(self, arguments, **options):
+        self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115 It lasts as long as this object.
+        options = {"stdout": self._log, "stderr": subprocess.STDOUT, "start_new_session": True} | options
+        self.popen = psutil.Popen(list(map(str, arguments)), **options)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.end()
+
+    @property
+    def output(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+    def is_alive(self):
+        assert self.popen.poll() is None, self.output
+        return True
+
+    def wait_for(self, text):
+        wait_until(lambda: text in self.output or not self.is_alive())
+
+    def family(self):
+        return self.popen.children(recursive=True) if self.popen.poll() is None else []
+
+    def named(self, title):
+        """Those of its descendants whose command line has `title`."""
+        found = []
+        for process in self.family():
+            with suppress(psutil.Error):
+                found += [process] * (title in " ".join(process.cmdline()))
+        return found
+
+    def end(self):
+        for process in [self.popen, *self.family()]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.popen.wait()
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def mlflow_client(uri=None):
+    from whenabouts.tracking.record import Experiment
+    from whenabouts.tracking.store import Store
+
+    return Experiment(Store(uri), "whenabouts").client
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def read_jsonl(path):

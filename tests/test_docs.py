@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 import pytest
 
 import whenabouts
-from helpers import QUICK, ROOT
+from helpers import QUICK, ROOT, blocks
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS, ModelSettings
 from whenabouts.settings import Settings
@@ -61,10 +61,6 @@ def test_the_settings_page_is_current():
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
 def test_the_example_model_trains_and_predicts(data, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from whenabouts.api.extraction import extract as extract
     from whenabouts.api.labels import check_data as check_data
     from whenabouts.api.labels import import_labels as import_labels
+    from whenabouts.api.reporting import report as report
     from whenabouts.api.training import train as train
     from whenabouts.cluster.submit import submit as submit
     from whenabouts.data.batches import Inputs as Inputs
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from whenabouts.predictor import Predictor as Predictor
     from whenabouts.predictor import Video as Video
     from whenabouts.predictor import predict as predict
+    from whenabouts.suggestion import suggest as suggest
     from whenabouts.tracking.ui import ui as ui
 
 __version__ = "0.1.0"
@@ -42,6 +44,8 @@ _HOMES = {
     "Video": "predictor",
     "predict": "predictor",
     "evaluate": "evaluation",
+    "report": "api.reporting",
+    "suggest": "suggestion",
     "ui": "tracking.ui",
     "Predictor": "predictor",
     "Model": "models.base",

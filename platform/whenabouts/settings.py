@@ -22,7 +22,7 @@ from whenabouts.yaml_files import parse_yaml, read_yaml
 Flat = dict[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
-PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations")
+PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans")
 NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
 FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
 

@@ -1,6 +1,7 @@
 """Job files and search spaces."""
 
 import re
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -8,8 +9,24 @@ import yaml
 from whenabouts.errors import InputError
 from whenabouts.storage import Location, PathLike
 
+MOST_BYTES, MOST_VALUES, MOST_DEPTH = 2**20, 100_000, 32
+
 
 class _Loader(yaml.SafeLoader):
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases let a few lines stand for billions of values, so these are counted before any is built."""
+        pending = [(node, 0)]
+        for _ in range(MOST_VALUES):
+            current, depth = pending.pop()
+            if depth > MOST_DEPTH:
+                raise RecursionError
+            if isinstance(current, yaml.CollectionNode):
+                is_mapping = isinstance(current, yaml.MappingNode)
+                pending += [(child, depth + 1) for child in (chain(*current.value) if is_mapping else current.value)]
+            if not pending:
+                return super().construct_document(node)
+        raise yaml.MarkedYAMLError(problem=f"with its aliases expanded, it passes the limit of {MOST_VALUES:,} values")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
@@ -29,13 +46,15 @@ def parse_yaml(text: str | bytes, source: object) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: {error.problem}.") from error
+    except RecursionError:
+        raise InputError(f"{source} is nested deeper than the limit of {MOST_DEPTH} levels.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source} is not YAML in UTF-8: {error}") from error
 
 
 def read_yaml(path: PathLike | Location) -> dict[str, Any]:
     file = Location.of(path)
-    content = parse_yaml(file.read_bytes(), file)
+    content = parse_yaml(file.read_bytes(MOST_BYTES), file)
     if not isinstance(content, dict | None):
         raise InputError(f"{file} must hold keys and values, such as `seed: 1`.")
     return content or {}

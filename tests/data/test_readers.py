@@ -145,7 +145,7 @@ MISTAKES = [
     (jsonl({"id": 1}, {"query": "r"}), "line 2: id '1' is also the id of line 1, which has another query"),
     (jsonl({}) + '{"video": "v", "que', "line 2: this is not valid JSON"),
     ("# exported today\n" + jsonl({}), "line 1: this is not valid JSON"),
-    ('[{"video": "v", "query": "q"}]', "line 1: this is not a JSON object"),
+    ('["v", "q"]\n["w", "q"]', "has no header"),
     (b"PAR1 cut short", "not a whole Parquet file"),
     (pa.table({"video": ["v", None], "query": ["q", "q"]}), "row 1 .*: video is empty"),
 ]

@@ -21,9 +21,11 @@ for command in (
     runs.train,
     answers.predict,
     answers.evaluate,
+    answers.suggest,
     cluster.tune,
     cluster.submit,
     data.extract,
+    runs.report,
     runs.ui,
 ):
     app.command()(command)

@@ -57,3 +57,13 @@ def evaluate(
         typer.echo(json.dumps(scores))
     else:
         show_table(["score", "value"], [list(item) for item in scores.items()])
+
+
+def suggest(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run folder.")],
+    count: Annotated[int, typer.Option(min=1, help="How many spans you will pay for.")],
+    out: Annotated[str, typer.Option(metavar="ROWS", help="The .csv, .jsonl or .parquet file to write.")],
+) -> None:
+    """List the training rows whose exact span is most worth paying for next."""
+    rows = whenabouts.suggest(run, count, out)
+    typer.echo(f"Wrote {len(rows)} rows to {out}. Fill in start and end, then train again with data.spans={out}")

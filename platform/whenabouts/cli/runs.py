@@ -19,6 +19,7 @@ def demo(out: Annotated[str, typer.Option(metavar="DIR", help="The run folder to
     typer.echo(f"""
 The data is generated, so these scores show only that everything works. Next:
 
+  whenabouts report {run} --out report.html
   whenabouts predict {run} --queries {run}/data/test.jsonl --features {run}/data/features --out answers.jsonl
   whenabouts evaluate --labels {run}/data/test.jsonl --predictions answers.jsonl
   whenabouts train {run}/data/demo.yaml labels.exact=0.1 --out {more}
@@ -41,3 +42,12 @@ def ui(
     """Browse this machine's runs in MLflow."""
     with suppress(KeyboardInterrupt):
         whenabouts.ui(port=port, uri=uri)
+
+
+def report(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="A run, several runs, or a campaign.")],
+    out: Annotated[str, typer.Option(metavar="FILE.html", help="The page to write.")],
+) -> None:
+    """Write one self-contained page that shows whether to trust a model."""
+    whenabouts.report(runs, out)
+    typer.echo(f"Wrote {out}")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import whenabouts
+from whenabouts.cluster.reaper import reaped
 from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.progress import log
 from whenabouts.settings import Settings
@@ -91,7 +92,7 @@ def _is_connected() -> bool:
 @contextmanager
 def _private_ray() -> Iterator[None]:
     log.info("Starting Ray on this machine")
-    with environment(PRIVATE | EVERYWHERE), private_home() as home:
+    with environment(PRIVATE | EVERYWHERE), private_home() as home, reaped():
         import ray
 
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # The caller may have imported Ray before the switch.

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -36,7 +37,10 @@ def submit(address: str, command: Sequence[str], *, detach: bool = False, env: M
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as parcel:
         words, settings = _packed(command, Path(parcel))
         variables = {name: os.environ[name] for name in PASSED_ON if name in os.environ} | dict(env or {})
-        runtime = {"py_modules": own_code(settings), "env_vars": variables | {"PYTHONUNBUFFERED": "1"}}
+        code = own_code(settings)
+        for module in filter(os.path.isfile, code):  # The Jobs API takes only folders as `py_modules`.
+            shutil.copy(module, parcel)
+        runtime = {"py_modules": list(filter(os.path.isdir, code)), "env_vars": variables | {"PYTHONUNBUFFERED": "1"}}
         # This Python if the cluster has it too, as on a shared disk, where `python` may well be another.
         python = f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
         with _client(address) as client:

@@ -15,7 +15,7 @@ from whenabouts.data.pack import digest
 from whenabouts.data.preparation import Preparation
 from whenabouts.data.readers import read_rows
 from whenabouts.data.readers.durations import with_listed_durations
-from whenabouts.data.repair import has_empty_span, repair
+from whenabouts.data.repair import has_empty_span, repair, with_spans
 from whenabouts.data.rows import Row
 from whenabouts.data.text import DEFAULT_ENCODER, text_encoder
 from whenabouts.data.timing import Timing
@@ -36,6 +36,8 @@ class DataSettings(Section):
     """Labels that are scored once, at the end."""
     durations: str | list[str] = Field([])
     """CSV files of video lengths, for labels that give none, such as Charades-STA's."""
+    spans: str | list[str] = Field([])
+    """Files from `suggest`, filled in. Their spans go to the training rows of the same id, whatever the budget."""
     held_out: float = Field(0.15, gt=0, lt=1)
     """The share of training videos held out when there is no `val`."""
     step_seconds: PositiveFloat | None = None
@@ -85,6 +87,9 @@ def load_dataset(data: DataSettings, budget: Budget, seed: int, preparation: Pre
 
     hidden = [row for row in rows["train"] if not has_empty_span(row)]
     train = apply_budget(hidden, budget, seed)
+    for number, path in enumerate(listed(data.spans)):
+        rows[f"spans.{number}"] = read_rows(path)
+        train = with_spans(train, rows[f"spans.{number}"], Location.of(path))
     if "val" in rows:
         val = with_clicks(rows["val"], budget, seed)
     else:  # Held-out rows are training labels, so the budget binds them too.

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from whenabouts.data.rows import Row
+from whenabouts.errors import InputError
 
 CLIPPED_SPAN = "spans clipped to their video"
 CLIPPED_CLICK = "clicks moved into their video"
@@ -36,3 +37,19 @@ def _within(seconds: float | None, row: Row) -> float | None:
     if seconds is None:
         return None
     return max(0.0, seconds if row.duration is None else min(seconds, row.duration))
+
+
+def with_spans(rows: list[Row], filled: list[Row], file: object) -> list[Row]:
+    """Gives each filled-in span to the first row of its id that has none. Rows that were left empty change nothing."""
+    rows = list(rows)
+    places: dict[tuple[str, str], list[int]] = {}
+    for place, row in enumerate(rows):
+        places.setdefault((row.id, row.video), []).append(place)
+    for given in (row for row in filled if row.span):
+        if (given.id, given.video) not in places:
+            raise InputError(f"{file}: data.train has no row with id {given.id!r} about video {given.video}.")
+        place = min(places[given.id, given.video], key=lambda place: rows[place].span is not None)
+        (rows[place],), _ = repair([replace(rows[place], start=given.start, end=given.end)])
+        if has_empty_span(rows[place]):
+            raise InputError(f"{file}: the span of id {given.id!r} is inverted, empty or outside its video.")
+    return rows

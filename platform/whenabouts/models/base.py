@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
+import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
@@ -96,6 +97,11 @@ class Model(nn.Module, ABC, Generic[Output]):
     @abstractmethod
     def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
         """Named, weighted terms, each with one value a row."""
+
+    def mean_losses(self, output: Output, span_BK2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        """`losses`, averaged over several spans for each row. A model may do this faster."""
+        each = [self.losses(output, span_B2, inputs) for span_B2 in span_BK2.unbind(1)]
+        return {name: torch.stack([terms[name] for terms in each]).mean(0) for name in each[0]}
 
     @abstractmethod
     def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:

@@ -8,8 +8,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from whenabouts.models.layers import masked_log_softmax
-from whenabouts.spans import Timeline, iou, rank
+from whenabouts.models.layers import IMPOSSIBLE, masked_log_softmax
+from whenabouts.spans import TINY, Timeline, iou, rank
 
 MOST_COMPARED = 1536
 
@@ -51,9 +51,14 @@ class Candidates:
         """A coarse candidate stands for stride² fine ones."""
         return 2 * self.stride_C.log()
 
-    def near(self, span_B2: Tensor, sharpness: float) -> Tensor:
-        """A distribution over the candidates that falls off with their IoU with a span."""
-        return masked_log_softmax(sharpness * iou(self.span_BC2, span_B2[:, None]), self.valid_BC).exp()
+    def near(self, span_BK2: Tensor, sharpness: float) -> Tensor:
+        """A distribution over the candidates that falls off with their IoU with a span, averaged over K spans."""
+        start_B1C, end_B1C = (edge_BC.contiguous()[:, None] for edge_BC in self.span_BC2.unbind(-1))
+        start_BK1, end_BK1 = span_BK2[..., None].unbind(2)
+        shared_BKC = torch.minimum(end_B1C, end_BK1).sub_(torch.maximum(start_B1C, start_BK1))
+        hull_BKC = (end_B1C - start_B1C + (end_BK1 - start_BK1 + TINY)).sub_(shared_BKC)
+        ruled_out_B1C = torch.where(self.valid_BC, 0.0, IMPOSSIBLE)[:, None]
+        return torch.addcdiv(ruled_out_B1C, shared_BKC.relu_(), hull_BKC, value=sharpness).softmax(2).mean(1)
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,15 @@ class SpanDistribution:
     def given(self, log_likelihood_BC: Tensor) -> "SpanDistribution":
         """The posterior after some evidence."""
         return replace(self, log_p_BC=masked_log_softmax(self.log_p_BC + log_likelihood_BC, self.candidates.valid_BC))
+
+    def cross_entropy(self, target_BC: Tensor) -> Tensor:
+        return -(target_BC * self.log_p_BC).sum(1)
+
+    def draws(self, count: int) -> Tensor:
+        """(B, K, 2): spans at evenly spaced quantiles, which stand for the distribution with no random noise."""
+        cumulative_BC = self.log_p_BC.exp().cumsum(1)
+        quantile_BK = (torch.arange(count, device=cumulative_BC.device) + 0.5) / count * cumulative_BC[:, -1:]
+        return self.candidates.span_BC2.take_along_dim(torch.searchsorted(cumulative_BC, quantile_BK)[..., None], dim=1)
 
     def best(self, count: int) -> Tensor:
         """(B, K, 3): spans ranked and scored by their expected IoU, which beats the most probable span."""

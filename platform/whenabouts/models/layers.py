@@ -31,6 +31,15 @@ def calibration(log_p_BT: Tensor, inside_BT: Tensor) -> Tensor:
     return -(log_p_BT * inside_BT).sum(1) / inside_BT.sum(1)
 
 
+class WideLinear(nn.Linear):
+    """For (B, T, D) features. As a convolution it goes through oneDNN, which on AMD CPUs is nearly twice as fast."""
+
+    def forward(self, x_BTD: Tensor) -> Tensor:
+        if x_BTD.is_cuda:
+            return super().forward(x_BTD)
+        return F.conv2d(x_BTD.mT[:, :, None], self.weight[..., None, None], self.bias)[:, :, 0].mT
+
+
 class ChannelDropout(nn.Module):
     """Drops the same channels at every step of a row. A row's draw does not depend on the number of workers."""
 

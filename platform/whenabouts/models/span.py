@@ -3,6 +3,7 @@
 # B batch, T steps, D width, C candidates, L length knots.
 
 import math
+from typing import Any, ClassVar
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -12,11 +13,13 @@ from torch.nn import functional as F
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.candidates import Candidates, SpanDistribution
-from whenabouts.models.layers import BiLSTM, ChannelDropout, masked_log_softmax, standardised
+from whenabouts.models.layers import BiLSTM, ChannelDropout, WideLinear, masked_log_softmax, masked_mean, standardised
 from whenabouts.section import Rate
-from whenabouts.spans import Timeline, length
+from whenabouts.spans import TINY, Timeline, length
 
 PLACES = 8  # Waves that tell a step where in its video it lies.
+CHANGES = 3
+SIMILARITY_GAIN = 2.0
 KNOTS = 24  # The length prior is piecewise linear in log seconds, with two knots an octave from 0.25 s.
 
 
@@ -37,16 +40,19 @@ class SpanSettings(ModelSettings):
 
 class SpanModel(Model[SpanDistribution]):
     Settings = SpanSettings
+    train_defaults: ClassVar[dict[str, Any]] = Model.train_defaults | {"steps": 1400}
 
     def __init__(self, settings: SpanSettings, facts: Facts) -> None:
         super().__init__(settings, facts)
         width, narrow = settings.width, settings.context_width
         self.dropout = ChannelDropout(settings.dropout)
         self.input_dropout = ChannelDropout(settings.input_dropout)
-        self.video = nn.Linear(facts.video_width, width)
+        self.video = WideLinear(facts.video_width, width)
         self.text = nn.Linear(facts.text_width, width)
         self.gate = nn.Linear(width, width)
-        self.place = nn.Linear(PLACES, narrow)
+        self.cues = nn.Linear(PLACES + CHANGES + facts.similarity, narrow)
+        # The similarity counts from the first step, so that few labels need not discover it.
+        self.similarity_gain = nn.Parameter(torch.tensor(SIMILARITY_GAIN)) if facts.similarity else None
         self.evidence, self.expectation = nn.Linear(width, narrow), nn.Linear(width, narrow)
         self.context = nn.ModuleList(BiLSTM(narrow, narrow) for _ in range(settings.depth))
         self.step_scores = nn.Linear(narrow, 4)
@@ -61,21 +67,44 @@ class SpanModel(Model[SpanDistribution]):
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> SpanDistribution:
         meaning_B1D = F.gelu(text_BMD)
         match_BTD = video_BTD * self.dropout(self.gate(meaning_B1D), inputs.shard)
-        x_BTD = self.evidence(match_BTD) + self.expectation(meaning_B1D) + self.place(_waves(inputs.timeline))
+        cue_BTD = _cues(inputs)
+        x_BTD = self.evidence(match_BTD) + self.expectation(meaning_B1D) + self.cues(cue_BTD)
         for layer in self.context:
             x_BTD = x_BTD + layer(x_BTD, inputs.mask_BT)
         candidates = Candidates.of(inputs.timeline, self.settings.dense_steps)
         score_BT4 = self.step_scores(x_BTD).float()
+        if self.similarity_gain is not None:
+            score_BT4 = score_BT4 + F.pad(self.similarity_gain[..., None] * cue_BTD[..., -1:], (2, 1))
         prior_BC = _at_lengths(self.length_prior(text_BMD[:, 0]).float(), candidates)
         logit_BC = _span_scores(score_BT4, candidates) + prior_BC + candidates.log_weight_C
         return SpanDistribution(candidates, masked_log_softmax(logit_BC, candidates.valid_BC))
 
     def losses(self, output: SpanDistribution, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
-        target_BC = output.candidates.near(span_B2, self.settings.sharpness)
-        return {"span": -(target_BC * output.log_p_BC).sum(1)}
+        return self.mean_losses(output, span_B2[:, None], inputs)
+
+    def mean_losses(self, output: SpanDistribution, span_BK2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        return {"span": output.cross_entropy(output.candidates.near(span_BK2, self.settings.sharpness))}
 
     def decode(self, output: SpanDistribution, inputs: Inputs, count: int) -> Tensor:
         return output.best(count)
+
+
+def _cues(inputs: Inputs) -> Tensor:
+    """What a step has without any weights: its place, how it differs from its neighbours, and its similarity."""
+    video_BTD = inputs.video_BTD
+    size_BT = torch.linalg.vector_norm(video_BTD, dim=2)
+    onward_BT = torch.linalg.vecdot(video_BTD[:, 1:], video_BTD[:, :-1]) / (size_BT[:, 1:] * size_BT[:, :-1] + TINY)
+    unusual_BT = (size_BT / video_BTD.shape[2] ** 0.5).log1p() - math.log(2)
+    cues = [2 * F.pad(onward_BT, (1, 0)), 2 * F.pad(onward_BT, (0, 1)), 4 * unusual_BT]
+    if inputs.probe_BD is not None:
+        cues.append(_standard_scores((video_BTD @ inputs.probe_BD[..., None]).float(), inputs.mask_BT))
+    return torch.cat([_waves(inputs.timeline), torch.stack(cues, dim=2)], dim=2)
+
+
+def _standard_scores(value_BT1: Tensor, mask_BT: Tensor) -> Tensor:
+    """Over each video's own steps, since only a rise within the video says where a moment is."""
+    rise_BT1 = value_BT1 - masked_mean(value_BT1, mask_BT)[:, None]
+    return rise_BT1[..., 0] / (masked_mean(rise_BT1.square(), mask_BT) + TINY).sqrt()
 
 
 def _waves(timeline: Timeline) -> Tensor:

@@ -1,6 +1,7 @@
 """A trained model as an MLflow model, which can be registered, served and loaded without this package."""
 
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ def log_model(client: Any, experiment_id: str, run_id: str, folder: Location) ->
             (data / name).write_bytes((folder / name).read_bytes())
         extra = ["sentencepiece"] if SavedModel.read(folder).facts.similarity else []
         logged = client.create_logged_model(experiment_id, NAME, source_run_id=run_id)
+        warnings.filterwarnings("ignore", ".*input example", module="mlflow")  # One would hold a user's features.
         pyfunc.save_model(
             str(packaged),
             loader_module="whenabouts.tracking.served",

@@ -135,10 +135,6 @@ class Record:
             self.client.set_terminated(self.id, status)
             self.status = status
 
-    def attach(self, file: Location) -> None:
-        with self.sending():
-            self.client.log_text(self.id, file.read_bytes().decode(), file.name)
-
     def _send_epochs(self) -> None:
         once = {(epoch.stage, epoch.number): epoch for epoch in self._waiting}
         new = [once[stage, number] for stage, number in sorted(once) if number > self._sent.get(stage, 0)]
@@ -171,6 +167,14 @@ class Record:
             self.failure, self._retry_at = error, time.monotonic() + RETRY_SECONDS
         else:
             self.failure, self._retry_at = None, 0.0
+
+
+def attach(store: Store, run_id: str, file: Location) -> None:
+    """Adds a text file to a run's artifacts."""
+    if store.file and not store.file.exists():
+        raise TrackingError(f"There is no MLflow store at {store}.")
+    with store.creating():
+        MlflowClient(store.uri).log_text(run_id, file.read_bytes().decode(), file.name)
 
 
 def _metrics(figures: Mapping[str, Any], step: int) -> list[Any]:

@@ -1,0 +1,17 @@
+"""`mixed`'s settings. The symbols are those of docs/mixed.md."""
+
+from pydantic import Field, PositiveInt
+
+from whenabouts.methods.base import Method
+from whenabouts.section import Share
+
+
+class MixedSettings(Method):
+    length_pull: Share = 0.25
+    """γ with no exact span: how far each posterior's lengths are drawn back to the length prior."""
+    anchoring_share: float = Field(0.1, gt=0, le=1)
+    """γ falls to 0 as the exact spans reach this share of the labelled rows, since they then hold the lengths."""
+    miss_rate: float = Field(0.03, gt=0, lt=1)
+    """ε: the share of clicks that are taken to lie anywhere in the video."""
+    draws: PositiveInt = 16
+    """The spans that stand for a row's posterior in the second stage. With 1, it is the pseudo-label alone."""

@@ -1,0 +1,58 @@
+"""The papers' t-SNE view: do the model's features of moments group by what their sentences say?"""
+
+# N rows, D width.
+
+from collections import Counter
+
+import numpy as np
+import torch
+from sklearn.manifold import TSNE
+from torch import Tensor
+from torch.nn import functional as F
+
+from whenabouts.data.batches import Batch, Loader
+from whenabouts.data.corpus import Corpus
+from whenabouts.data.features import Features
+from whenabouts.data.image_text import ImageTextEncoder
+from whenabouts.data.text import text_encoder
+from whenabouts.methods.pfu.clusters import cluster, sentence_vectors
+from whenabouts.models.inference import map_rows
+from whenabouts.models.layers import masked_mean
+from whenabouts.reports import plots
+from whenabouts.reports.evidence import Case
+from whenabouts.saved import SavedModel
+
+MOST_ROWS, MOST_GROUPS, FEWEST_ROWS = 2000, 10, 4
+SAME_MEANING = 0.8
+
+
+def moment_map(saved: SavedModel, features: Features, cases: list[Case]) -> plots.Chart | None:
+    """Each point is a moment as the model encodes it without its sentence, coloured by that sentence's cluster."""
+    cases = cases[:: len(cases) // MOST_ROWS + 1]
+    if len(cases) < FEWEST_ROWS:
+        return None
+    rows = [case.row for case in cases]
+    features.require(row.video for row in rows)
+    probe = ImageTextEncoder(saved.origin.encoder) if saved.origin and saved.facts.similarity else None
+    corpus = Corpus.of(rows, features, text_encoder(saved.text_encoder), probe, saved.settings)
+    if corpus.videos.width != saved.facts.video_width:
+        return None
+    split, model, loader = corpus.split(rows), saved.build(), Loader(corpus, torch.device("cpu"))
+    span_N2 = torch.tensor([(case.truths or [case.answer])[0] for case in cases]) / split.duration_N[:, None]
+
+    def moment(batch: Batch) -> Tensor:
+        return masked_mean(model.encode_video(batch.inputs), batch.inputs.timeline.inside(span_N2[batch.row_B]))
+
+    cluster_N = cluster(sentence_vectors(corpus, split.sentence_N, None), SAME_MEANING)
+    groups = [group for group, _ in Counter(cluster_N.tolist()).most_common(MOST_GROUPS)]
+    shown = np.flatnonzero(np.isin(cluster_N, groups))
+    width = moment(loader.batch(split, shown[:1])).shape[1]
+    moment_ND = F.normalize(map_rows(model, moment, loader, split, (width,), shown, shared=False)).numpy()
+    if not moment_ND.std(axis=0).any():
+        return None
+    place_N2 = TSNE(perplexity=min(30.0, (len(shown) - 1) / 3), random_state=0).fit_transform(moment_ND)
+    series = {}
+    for group in groups:
+        name = Counter(rows[index].query for index in np.flatnonzero(cluster_N == group)).most_common(1)[0][0]
+        series[name] = tuple(place_N2[cluster_N[shown] == group].T)
+    return plots.points("t-SNE of the moments", "", "", series, is_map=True)

@@ -1,0 +1,108 @@
+"""A run's files, joined again with the labels and videos that it read, as far as those are still at hand."""
+
+import io
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from whenabouts.data.corpus import with_durations
+from whenabouts.data.features import Features
+from whenabouts.data.footage import Footage
+from whenabouts.data.predictions import read_predictions
+from whenabouts.data.readers import read_rows
+from whenabouts.data.readers.durations import with_listed_durations
+from whenabouts.data.repair import repair
+from whenabouts.data.rows import Row, by_query
+from whenabouts.errors import InputError
+from whenabouts.folder import PSEUDO_LABELS, TEST_PREDICTIONS, VAL_PREDICTIONS, RunFolder
+from whenabouts.metrics import overlap
+from whenabouts.reports.plots import data_uri
+from whenabouts.section import listed
+from whenabouts.storage import Location
+
+Span = tuple[float, float]
+FRAMES, FRAME_SIZE = 8, (200, 200)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One query: its right answers where they are known, and what the run made of it."""
+
+    row: Row
+    truths: list[Span]
+    answer: Span
+    score: float
+
+    @cached_property
+    def iou(self) -> float | None:
+        return float(overlap(np.array(self.answer), np.array(self.truths)).max()) if self.truths else None
+
+
+@dataclass
+class Evidence:
+    folder: RunFolder
+    gaps: list[str] = field(default_factory=list)
+    """What the page lacks, and why."""
+
+    def __post_init__(self) -> None:
+        self.settings, self.result = self.folder.settings(), self.folder.result()
+        self.split = "test" if (self.folder.location / TEST_PREDICTIONS).exists() else "val"
+
+    @cached_property
+    def features(self) -> Features | None:
+        try:
+            return Features(self.settings.data.features, self.settings.data.timing)
+        except InputError as error:
+            self.gaps.append(f"The features are not at hand: {error}")
+            return None
+
+    @cached_property
+    def predictions(self) -> list[Case]:
+        file = self.folder.location / (TEST_PREDICTIONS if self.split == "test" else VAL_PREDICTIONS)
+        labels = self._labels(self.split if getattr(self.settings.data, self.split) else "train")
+        return [
+            Case(group[0], [row.span for row in group if row.span], each.spans[0][:2], each.spans[0][2])
+            for each in (read_predictions(file) if file.exists() else [])
+            if (group := labels.get((each.id, each.video, each.query))) and each.spans
+        ]
+
+    @cached_property
+    def pseudo_labels(self) -> list[Case]:
+        """The training rows whose span the run made itself."""
+        file, labels = self.folder.location / PSEUDO_LABELS, self._labels("train")
+        cases = []
+        for row in read_rows(file) if file.exists() else []:
+            truths = [given.span for given in labels.get((row.id, row.video, row.query), []) if given.span]
+            if row.span and not (row.confidence == 1 and row.span in truths):
+                cases.append(Case(row, truths, row.span, row.confidence or 0.0))
+        return cases
+
+    def frames(self, row: Row) -> list[str]:
+        """Evenly spaced stills, where `extract` made the features and the video is where it was."""
+        record = self.features.record(row.video) if self.features and self.features.has(row.video) else None
+        if record is None:
+            return []
+        times = [(place + 0.5) / FRAMES * record.duration for place in range(FRAMES)]
+        try:
+            stills = Footage(Location.of(record.source)).stills(times)
+        except InputError as error:
+            self.gaps.append(f"Frames are left out: {error}")
+            return []
+        images = []
+        for still in stills:
+            still.thumbnail(FRAME_SIZE)
+            still.save(content := io.BytesIO(), "JPEG", quality=70)
+            images.append(data_uri(content.getvalue(), "jpeg"))
+        return images
+
+    def _labels(self, split: str) -> dict[tuple[str, str, str], list[Row]]:
+        data = self.settings.data
+        try:
+            rows = with_listed_durations(read_rows(getattr(data, split), fps=data.fps), listed(data.durations))
+            if any(row.duration is None for row in rows):
+                rows = with_durations(rows, Features(data.features, data.timing))
+        except InputError as error:
+            self.gaps.append(f"The labels of data.{split} are not at hand: {error}")
+            return {}
+        return {(group[0].id, group[0].video, group[0].query): group for group in by_query(repair(rows)[0])}

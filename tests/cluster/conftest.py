@@ -1,0 +1,91 @@
+"""Real servers on loopback. Each is ended by its own process id."""
+
+import os
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from urllib.request import urlopen
+
+import pytest
+
+from helpers import Process, free_port, wait_until
+from whenabouts.cluster.start import PRIVATE, private_home
+
+# `ray start --address` refuses to stay on loopback, so this does what it would.
+JOIN = """
+import signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+where = {"gcs_address": sys.argv[1], "node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
+node = Node(RayParams(num_cpus=1, object_store_memory=2**27, **where))
+print("Ray runtime started")
+signal.pause()
+"""
+
+
+def answers(url):
+    try:
+        return urlopen(url, timeout=5).status == 200
+    except OSError:
+        return False
+
+
+@contextmanager
+def serving(arguments, health, **options):
+    with Process([sys.executable, "-m", *map(str, arguments)], **options) as server:
+        wait_until(lambda: server.is_alive() and answers(health))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """Turns a path into the URI of that path in a bucket."""
+    port = free_port()
+    with serving(["moto.server", "-H", "127.0.0.1", "-p", port], f"http://127.0.0.1:{port}/moto-api/"):
+        query = f"scheme=http&endpoint_override=127.0.0.1:{port}&region=us-east-1&allow_bucket_creation=true"
+        yield lambda path: f"s3://key:hush@bucket/{path}?{query}"
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(tmp_path_factory):
+    """It takes artifacts over HTTP, so a run shares no disk with it."""
+    port, folder = free_port(), tmp_path_factory.mktemp("mlflow")
+    arguments = ["mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    variables = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    del variables["MLFLOW_TRACKING_URI"]
+    with serving(arguments, f"http://127.0.0.1:{port}/health", cwd=folder, env=variables):
+        yield f"http://127.0.0.1:{port}"
+
+
+@dataclass
+class Cluster:
+    dashboard: str
+    token: dict
+    add_node: object
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """A head with one CPU that asks for a token. `add_node` starts another, which has a cache of its own."""
+    gcs, dashboard, started = free_port(), free_port(), []
+    with private_home() as home:
+        models = os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface")
+        variables = os.environ | PRIVATE | {"HOME": home, "HF_HOME": models}
+
+        def node(*arguments, **more):
+            started.append(Process([sys.executable, *arguments], env=variables | more))
+            started[-1].wait_for("Ray runtime started")
+            return started[-1]
+
+        def add_node():
+            return node("-uc", JOIN, f"127.0.0.1:{gcs}", WHENABOUTS_CACHE=str(tmp_path_factory.mktemp("cache")))
+
+        ports = {"port": gcs, "dashboard-port": dashboard, "ray-client-server-port": free_port()}
+        ports |= dict.fromkeys(["dashboard-agent-listen-port", "min-worker-port", "max-worker-port"], 0)
+        head = ["--head", "--block", "--num-cpus=1", f"--object-store-memory={2**27}", f"--temp-dir={home}"]
+        try:
+            node("-um", "ray.scripts.scripts", "start", *head, *(f"--{name}={port}" for name, port in ports.items()))
+            yield Cluster(f"http://127.0.0.1:{dashboard}", {"RAY_AUTH_TOKEN": PRIVATE["RAY_AUTH_TOKEN"]}, add_node)
+        finally:
+            for process in reversed(started):
+                process.end()

@@ -1,0 +1,89 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import whenabouts
+from helpers import PROGRAM, Process, blocks, command, mlflow_client, wait_until, words
+from whenabouts.storage import Location
+
+pytestmark = pytest.mark.xdist_group("servers")
+
+SERVE = """
+import json, sys, mlflow, numpy, pandas
+mlflow.set_tracking_uri(sys.argv[1])
+model, row = mlflow.pyfunc.load_model(f"models:/{sys.argv[2]}"), json.loads(sys.argv[3])
+row["features"] = numpy.load(row.pop("file")).astype(float).tolist()
+print(model.predict(pandas.DataFrame([row])).iloc[0].to_json())
+"""
+
+
+@pytest.mark.ray
+def test_a_job_on_two_nodes_with_s3_and_a_server_outlives_a_lost_node(data, cluster, s3, mlflow_server, tmp_path):
+    local = Path(data["data.train"]).parent
+    for file in local.rglob("*.*"):
+        Location.of(s3(f"data/{file.relative_to(local)}")).write_bytes(file.read_bytes())
+    (tmp_path / "peak.py").write_text(blocks("docs/models.md", "python")[0])
+    (tmp_path / "job.yaml").write_text("model: {name: 'peak:Peak'}\ntrain: {epochs: 40, batch_size: 16}")
+    given = {key: s3(f"data/{Path(path).name}") for key, path in data.items()}
+    given |= {"method.name": "supervised", "cluster.workers": 2, "tracking.uri": mlflow_server}
+    train = ["train", "job.yaml", *words(given), "--out", s3("run")]
+
+    second = cluster.add_node()
+    submit = [*PROGRAM, "submit", "--address", cluster.dashboard, "--", *train]
+    with Process(submit, cwd=tmp_path, env=os.environ | cluster.token) as job:
+        wait_until(lambda: job.is_alive() and Location.of(s3("run/checkpoints/supervised.safetensors")).exists())
+        second.end()
+        cluster.add_node()
+        assert job.popen.wait(300) == 0, job.output
+        assert "A worker was lost" in job.output
+        assert job.output.count("supervised 40/40") == 1
+
+    result, client = Location.of(s3("run/result.json")).read_json(), mlflow_client(mlflow_server)
+    run = client.get_run(result["mlflow_run_id"])
+    assert (run.info.status, run.data.metrics["test.mIoU"]) == ("FINISHED", result["test"]["mIoU"])
+    assert run.info.artifact_uri.startswith("mlflow-artifacts:")
+    assert "model.safetensors" in [file.path for file in client.list_artifacts(run.info.run_id)]
+    assert "hush" not in f"{run.data.params} {Location.of(s3('run/settings.yaml')).read_bytes()}"
+
+
+@pytest.mark.ray
+def test_a_job_needs_the_token_and_gives_its_own_exit_status(data, cluster, tmp_path):
+    submit = ["submit", "--address", cluster.dashboard]
+    train = ["--", "train", *words(data, {"data.val": "nowhere.csv"}), "--out", "run"]
+    refused = command(*submit, *train, check=False, cwd=tmp_path)
+    assert (refused.returncode, "RAY_AUTH_TOKEN" in refused.stderr) == (2, True)
+
+    failed = command(*submit, *train, check=False, cwd=tmp_path, env=os.environ | cluster.token)
+    assert failed.returncode == 2
+    assert f"{tmp_path}/nowhere.csv does not exist" in failed.stdout
+    detached = command(*submit, "--detach", *train, cwd=tmp_path, env=os.environ | cluster.token)
+    assert detached.stdout.startswith("raysubmit_")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["demo", "--out", "run"], "one of the commands"),
+        (["train", "seed=1"], "--out"),
+        (["train", "trian.lr=1", "--out", "run"], "Did you mean train.lr"),
+    ],
+)
+def test_a_mistake_is_refused_before_the_cluster_is_asked(arguments, message):
+    with pytest.raises(whenabouts.InputError, match=message):
+        whenabouts.submit("http://127.0.0.1:1", arguments)
+
+
+def test_the_logged_model_predicts_in_a_fresh_process(data, mlflow_server, tmp_path):
+    given = {"method.name": "supervised", "train.epochs": 2, "cluster.ray": False, "tracking.uri": mlflow_server}
+    result = whenabouts.train(None, data | given, out=tmp_path)
+    (logged,) = mlflow_client(mlflow_server).get_run(result["mlflow_run_id"]).outputs.model_outputs
+    row = whenabouts.read_rows(data["data.test"])[0]
+    asked = {"query": row.query, "duration": row.duration, "file": f"{data['data.features']}/{row.video}.npy"}
+    arguments = [sys.executable, "-c", SERVE, mlflow_server, logged.model_id, json.dumps(asked)]
+    answer = json.loads(subprocess.check_output(arguments))
+    expected = json.loads((tmp_path / "test_predictions.jsonl").read_text().splitlines()[0])["spans"][0]
+    assert [answer["start"], answer["end"], answer["score"]] == pytest.approx(expected, abs=1e-4)
