@@ -5,6 +5,7 @@ a change to the code. They use the same loop as `whenabouts train`, without Ray 
 """
 
 import argparse
+import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -35,6 +36,8 @@ class Cell:
 
     data: str
     changes: str
+    continues: "Cell | None" = None
+    """A cell whose only stage is this one's first. Its checkpoint is taken over, which gives the same result sooner."""
 
     def settings(self, seed: int) -> Settings:
         return load_settings(ROOT / "jobs" / "data" / f"{self.data}.yaml", [*self.changes.split(), f"seed={seed}"])
@@ -55,14 +58,17 @@ class Cell:
 
 
 def train(cell: Cell, seed: int) -> Result:
-    settings, folder = cell.settings(seed), cell.folder(seed)
-    if folder.is_finished:
+    if (folder := cell.folder(seed)).is_finished:
         return folder.result()
+    settings = cell.settings(seed)
     dataset = prepare(settings)
     with locked(folder.location):
         folder.begin(settings, dataset.fingerprints, mlflow_run_id="")
+        if cell.continues and (earlier := cell.continues.folder(seed).location / "stages").exists():
+            shutil.copytree(earlier.path, folder.checkpoints.path, dirs_exist_ok=True)
         began = time.process_time()
         outcome = fit(settings, dataset, FileJournal(folder.checkpoints), local_device(settings.cluster))
+        shutil.copytree(folder.checkpoints.path, (folder.location / "stages").path, dirs_exist_ok=True)
         return folder.finish(outcome, time.process_time() - began)
 
 

@@ -53,10 +53,7 @@ def second_stages() -> Benchmark:
 def s4tlg() -> Benchmark:
     methods = ("supervised", "s4tlg")
     pairs = {
-        (title, f"`{model}`", f"{share:.0%}"): [
-            Cell(data, f"method.name={method} model.name={model} labels.exact={share} labels.rest=none")
-            for method in methods
-        ]
+        (title, f"`{model}`", f"{share:.0%}"): with_and_without_s4tlg(data, f"model.name={model} labels.exact={share}")
         for title, data in [("`actions`", "actions"), ("Charades-CD, simulated", "charades_cd_simulated")]
         for model in PAPER_MODELS[3:]
         for share in (0.1, 0.3)
@@ -69,7 +66,12 @@ def s4tlg() -> Benchmark:
         ]
         return table(["data", "model", "spans", *(f"{name}, `{method}`" for name in names for method in methods)], rows)
 
-    return Benchmark([cell for pair in pairs.values() for cell in pair], show)
+    return Benchmark([pair[index] for index in (0, 1) for pair in pairs.values()], show)
+
+
+def with_and_without_s4tlg(data: str, changes: str) -> list[Cell]:
+    supervised = Cell(data, f"method.name=supervised labels.rest=none {changes}")
+    return [supervised, Cell(data, f"method.name=s4tlg labels.rest=none {changes}", continues=supervised)]
 
 
 def scores(cell: Cell, part: str) -> list[str]:

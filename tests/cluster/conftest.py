@@ -17,6 +17,7 @@ import signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 where = {"gcs_address": sys.argv[1], "node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
+where["temp_dir"] = sys.argv[2]
 node = Node(RayParams(num_cpus=1, object_store_memory=2**27, **where))
 print("Ray runtime started")
 signal.pause()
@@ -65,8 +66,8 @@ class Cluster:
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    """A head with one CPU that asks for a token. `add_node` starts another, which has a cache of its own."""
+def cluster():
+    """A head with one CPU that asks for a token. `add_node` starts another, which has a disk folder of its own."""
     gcs, dashboard, started = free_port(), free_port(), []
     with private_home() as home:
         models = os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface")
@@ -78,7 +79,8 @@ def cluster(tmp_path_factory):
             return started[-1]
 
         def add_node():
-            return node("-uc", JOIN, f"127.0.0.1:{gcs}", WHENABOUTS_CACHE=str(tmp_path_factory.mktemp("cache")))
+            own = f"{home}/{len(started)}"
+            return node("-uc", JOIN, f"127.0.0.1:{gcs}", own, WHENABOUTS_CACHE=f"{own}/cache")
 
         ports = {"port": gcs, "dashboard-port": dashboard, "ray-client-server-port": free_port()}
         ports |= dict.fromkeys(["dashboard-agent-listen-port", "min-worker-port", "max-worker-port"], 0)

@@ -97,7 +97,7 @@ def _client(address: str) -> Iterator[Any]:
         from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
 
-        for chatty in ("ray", "ray.dashboard.modules.dashboard_sdk"):
+        for chatty in ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
             logging.getLogger(chatty).setLevel(logging.ERROR)
         where = without_secrets(address)
         try:

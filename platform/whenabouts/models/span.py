@@ -27,7 +27,7 @@ class SpanSettings(ModelSettings):
     min_steps: PositiveInt = 16
     width: int = Field(96, ge=2)
     """The channels in which a step is matched with the sentence."""
-    context_width: int = Field(32, ge=2)
+    context_width: int = Field(64, ge=2)
     """The channels in which the matches are followed through time."""
     depth: PositiveInt = 1
     dropout: Rate = 0.3

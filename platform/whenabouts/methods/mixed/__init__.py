@@ -11,7 +11,7 @@ from whenabouts.methods.supervised import SpanStage
 class Mixed(MixedSettings):
     def stages(self, task: Task) -> Iterator[Stage]:
         if task.train.exact_N.all():
-            yield SpanStage("full", task)
+            yield SpanStage("supervised", task)
             return
         teacher = PosteriorStage(self, task)
         yield teacher

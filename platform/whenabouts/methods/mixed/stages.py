@@ -27,7 +27,9 @@ class PosteriorStage(Stage):
 
     def __init__(self, settings: MixedSettings, task: Task) -> None:
         train = task.train
-        super().__init__("posterior", task, np.flatnonzero(train.exact_N | train.clicked_N))
+        brief = task.train_settings.model_copy(update={"steps": -(-task.train_settings.steps // 2)})
+        # Trained for longer, a teacher learns each click by heart, and its posterior loses its doubt.
+        super().__init__("posterior", task, np.flatnonzero(train.exact_N | train.clicked_N), brief)
         if not isinstance(task.model_settings, SpanSettings):  # Only this model gives every span a probability.
             task = replace(task, model_settings=SpanSettings(name="span"))
         model = task.new_model(window_labels(train, window_seconds(train, task.val))[:, :2])
