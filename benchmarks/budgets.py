@@ -115,7 +115,6 @@ def shifted() -> Benchmark:
         "all exact": cell(data, "mixed", 1, ""),
         "clicks, `window`": cell(data, "window", 0, "frame"),
         "clicks, `mixed`": cell(data, "mixed", 0, "frame"),
-        "10% exact and clicks, `mixed`": cell(data, "mixed", 0.1, "frame"),
     }
     return _listing(cells, "labels, method")
 
@@ -126,11 +125,16 @@ def careless() -> Benchmark:
     return _listing({name: Cell("actions", f"method.name=mixed {CLICKS} {h}") for name, h in habits.items()}, "clicks")
 
 
+def unaided() -> Benchmark:
+    """No exact span anywhere: the validation rows are held-out clicks."""
+    cells = {f"`{m}`": Cell("actions", f"method.name={m} {CLICKS} data.val=null") for m in ("window", "mixed")}
+    return _listing(cells, "method")
+
+
 def ablation() -> Benchmark:
     changes = {
         "whole": "",
         "no length prior (`length_pull=0`)": "method.length_pull=0",
-        "lengths from the prior alone (`length_pull=1`)": "method.length_pull=1",
         "one span for the student (`draws=1`)": "method.draws=1",
     }
     cells = {name: Cell("actions", f"method.name=mixed {CLICKS} {change}") for name, change in changes.items()}
@@ -171,4 +175,4 @@ def suggestions() -> Benchmark:
 
 
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (budgets, shifted, careless, ablation, suggestions)}, __doc__)
+    main({each.__name__: each() for each in (budgets, shifted, careless, unaided, ablation, suggestions)}, __doc__)

@@ -53,7 +53,9 @@ def second_stages() -> Benchmark:
 def s4tlg() -> Benchmark:
     methods = ("supervised", "s4tlg")
     pairs = {
-        (title, f"`{model}`", f"{share:.0%}"): with_and_without_s4tlg(data, f"model.name={model} labels.exact={share}")
+        (title, f"`{model}`", f"{share:.0%}"): with_and_without_s4tlg(
+            data, f"model.name={model} labels.exact={share} train.steps=1100"
+        )
         for title, data in [("`actions`", "actions"), ("Charades-CD, simulated", "charades_cd_simulated")]
         for model in PAPER_MODELS[3:]
         for share in (0.1, 0.3)

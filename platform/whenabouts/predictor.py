@@ -81,7 +81,7 @@ class Predictor:
             Pack.in_memory(list(self._text.encode(queries))),
             {video.name: 0},
             {query: index for index, query in enumerate(queries)},
-            self._probe and Pack.in_memory(list(self._probe.encode(queries))),
+            Pack.in_memory(list(self._probe.encode(queries))) if self._probe else None,
         )
         return self._answer(corpus, [Row(str(n), video.name, q, video.duration) for n, q in enumerate(asked)], top_k)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,11 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("WHENABOUTS_CACHE") or user_cache_path("whenabouts"))
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def listed(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    """A setting or argument that takes one path or several."""
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def is_uri(text: str) -> bool:

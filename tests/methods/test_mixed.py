@@ -11,7 +11,7 @@ from whenabouts import InputError, Row, read_rows
 from whenabouts.data.corpus import Split
 from whenabouts.data.synthetic import Sizes, write_synthetic
 from whenabouts.data.writers import write_rows
-from whenabouts.methods.mixed.evidence import LengthPrior, click_log_likelihood
+from whenabouts.methods.mixed.evidence import ClickHabit, LengthPrior
 from whenabouts.metrics import overlap
 from whenabouts.models.candidates import Candidates, SpanDistribution
 from whenabouts.storage import Location
@@ -31,9 +31,13 @@ def split(durations, spans):
     return Split(rows, rows, durations, spans / durations[:, None], torch.full_like(spans, NAN))
 
 
+def even_clicks(miss_rate):
+    return ClickHabit(split([], []), split([], []), miss_rate)
+
+
 def test_a_click_in_the_first_of_two_steps_on_paper():
     belief = even_belief([2])
-    posterior = belief.given(click_log_likelihood(belief.candidates, torch.tensor([[0.2, 0.2]]), miss_rate=1e-9))
+    posterior = belief.given(even_clicks(1e-9).log_likelihood(belief.candidates, torch.tensor([[0.2, 0.2]])))
     by_span = dict(zip(map(tuple, belief.candidates.span_BC2[0].tolist()), posterior.log_p_BC[0].exp(), strict=True))
     assert by_span == pytest.approx({(0, 0.5): 2 / 3, (0, 1): 1 / 3, (0.5, 1): 0}, abs=1e-6)
 
@@ -41,13 +45,20 @@ def test_a_click_in_the_first_of_two_steps_on_paper():
 def test_the_likelihood_matches_loops():
     steps, clips = [7, 20, 4], [(0.3, 0.3), (0.42, 0.58), (NAN, NAN)]
     candidates = even_belief(steps).candidates
-    found = click_log_likelihood(candidates, torch.tensor(clips), 0.1)
+    found = even_clicks(0.1).log_likelihood(candidates, torch.tensor(clips))
     for row, (first, last) in enumerate(clips):
         valid, expected = candidates.valid_BC[row], []
         for start, end in candidates.span_BC2[row, valid].tolist():
             inside = 0.9 / max(end - start - (last - first), 1 / steps[row]) if start <= first <= last <= end else 0
             expected.append(0 if row == 2 else log(inside + 0.1))
         assert found[row, valid].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_click_habit_is_learned_from_rows_with_both_labels():
+    clicks = torch.tensor([0.21] * 300 + [0.9] * 40)[:, None].expand(-1, 2)
+    habit = ClickHabit(replace(split([10] * 340, [(2, 6)] * 340), clip_N2=clicks), split([], []), 0.03)
+    assert habit.miss_rate == pytest.approx(40 / 400)
+    assert habit.density_P.tolist() == pytest.approx([310 / 60] + [10 / 60] * 5)
 
 
 def test_draws_follow_the_distribution():

@@ -7,8 +7,7 @@ from whenabouts.errors import InputError
 from whenabouts.folder import RunFolder
 from whenabouts.progress import log
 from whenabouts.reports.page import render
-from whenabouts.section import listed
-from whenabouts.storage import Location, PathLike
+from whenabouts.storage import Location, PathLike, listed
 from whenabouts.tracking.store import Store, TrackingError
 
 

@@ -60,11 +60,10 @@ class Plan:
 
     def check_data(self) -> dict[str, str]:
         """Returns the data's fingerprints. A cell whose labels do not suit it fails later, unless all would."""
-        problems, fingerprints = {}, {}
+        problems = {}
         for cell in self.space.cells():
             settings = self.first(cell)
             dataset = self.dataset(settings)
-            fingerprints = fingerprints or dataset.fingerprints
             try:
                 check(settings, dataset)
                 _check_objective(self.space.objective, dataset)
@@ -74,7 +73,7 @@ class Plan:
             raise next(iter(problems.values()))
         for name, problem in problems.items():
             log.warning("The trials of %s will fail: %s", name, problem)
-        return fingerprints
+        return self.dataset(self.first()).fingerprints
 
     @property
     def _first_values(self) -> Flat:

@@ -78,7 +78,7 @@ class Corpus:
             Pack.cached([text.identity, queries], lambda: text.encode(queries)),
             {video: index for index, video in enumerate(durations)},
             {query: index for index, query in enumerate(queries)},
-            probe and Pack.cached([probe.identity, queries], lambda: probe.encode(queries)),
+            Pack.cached([probe.identity, queries], lambda: probe.encode(queries)) if probe else None,
         )
 
     @property

@@ -21,8 +21,8 @@ from whenabouts.data.text import DEFAULT_ENCODER, text_encoder
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError
 from whenabouts.progress import log
-from whenabouts.section import Section, listed
-from whenabouts.storage import Location
+from whenabouts.section import Section
+from whenabouts.storage import Location, listed
 
 
 class DataSettings(Section):

@@ -1,6 +1,5 @@
 """Per-video feature arrays, checked, of one shape, and found under any usual spelling of a video's id."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -14,7 +13,7 @@ from whenabouts.data.origin import Extracted, Origin
 from whenabouts.data.pack import Vectors
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError, some_of
-from whenabouts.storage import Location, PathLike
+from whenabouts.storage import Location, PathLike, listed
 
 VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
 MOST_STREAM_GAP = 0.05  # Two streams may differ by this share of their steps, or by two steps.
@@ -27,7 +26,7 @@ class Features:
     """One or more containers, whose arrays are joined side by side."""
 
     def __init__(self, paths: FeaturePaths, timing: Timing) -> None:
-        locations = [Location.of(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+        locations = [Location.of(path) for path in listed(paths)]
         self.name = " and ".join(map(str, locations))
         self._containers, self._first = [open_container(location) for location in locations], locations[0]
         self._extracted_as = Origin.read(self._first)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,8 +57,9 @@ class Pack:
 
     @cached_property
     def values(self) -> Tensor:
-        # Copy-on-write, because torch wants a writable array. Nothing writes, so the pages stay shared.
-        return torch.from_numpy(np.memmap(self.path, dtype=np.float16, mode="c").reshape(-1, self.width))
+        """Read-only, since a writable mapping that is larger than memory would be refused."""
+        with warnings.catch_warnings(action="ignore"):  # PyTorch warns that it cannot stop anyone from writing.
+            return torch.from_numpy(np.memmap(self.path, dtype=np.float16, mode="r").reshape(-1, self.width))
 
     @cached_property
     def starts(self) -> NDArray[np.int64]:

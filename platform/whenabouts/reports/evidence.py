@@ -18,8 +18,7 @@ from whenabouts.errors import InputError
 from whenabouts.folder import PSEUDO_LABELS, TEST_PREDICTIONS, VAL_PREDICTIONS, RunFolder
 from whenabouts.metrics import overlap
 from whenabouts.reports.plots import data_uri
-from whenabouts.section import listed
-from whenabouts.storage import Location
+from whenabouts.storage import Location, listed
 
 Span = tuple[float, float]
 FRAMES, FRAME_SIZE = 8, (200, 200)

@@ -107,8 +107,10 @@ def _galleries(evidence: Evidence, cases: list[Case], what: str, kind: str) -> l
 
 def _map(evidence: Evidence) -> plots.Chart | None:
     cases = evidence.predictions if len(evidence.predictions) >= 20 else evidence.predictions + evidence.pseudo_labels
+    if evidence.features is None:
+        return None
     try:
-        return evidence.features and moment_map(SavedModel.read(evidence.folder.location), evidence.features, cases)
+        return moment_map(SavedModel.read(evidence.folder.location), evidence.features, cases)
     except InputError as error:
         evidence.gaps.append(f"The t-SNE view is left out: {error}")
         return None

@@ -1,6 +1,6 @@
 """What a click says about a span, and what the known spans say about its length."""
 
-# N rows, B batch, C candidates, L length bins. Spans are shares of the video.
+# N rows, B batch, C candidates, L length bins, P places in a span. Spans are shares of the video.
 
 import torch
 from torch import Tensor, nn
@@ -12,20 +12,35 @@ from whenabouts.spans import TINY, length
 
 BINS, BINS_AN_OCTAVE = 33, 2
 GUESS_WEIGHT, GUESS_OCTAVES = 4.0, 1.25  # The guess counts as this many spans, with this standard deviation.
+PLACES, EVEN_CLICKS = 6, 60  # Clicks are taken to be even until about that many say otherwise.
 ROUNDING = 1e-6
 
 
-def holds(candidates: Candidates, clip_B2: Tensor) -> Tensor:
-    start_BC, end_BC = candidates.span_BC2.unbind(-1)
-    return (start_BC <= clip_B2[:, :1] + ROUNDING) & (clip_B2[:, 1:] - ROUNDING <= end_BC)
+def holds(span_2: Tensor, clip_2: Tensor) -> Tensor:
+    return (span_2[..., 0] <= clip_2[..., 0] + ROUNDING) & (clip_2[..., 1] - ROUNDING <= span_2[..., 1])
 
 
-def click_log_likelihood(candidates: Candidates, clip_B2: Tensor, miss_rate: float) -> Tensor:
-    """A click or clip falls evenly where it fits inside the span, or else, rarely, anywhere. No label says nothing."""
-    one_step_B1 = 1 / candidates.timeline.steps_B[:, None]
-    room_BC = (length(candidates.span_BC2) - length(clip_B2)[:, None]).maximum(one_step_B1)
-    density_BC = (1 - miss_rate) * holds(candidates, clip_B2) / room_BC + miss_rate
-    return density_BC.log().nan_to_num(0.0)
+class ClickHabit(nn.Module):
+    """Where in a moment people click, and how often they miss it, going by the rows that have both kinds of label."""
+
+    def __init__(self, train: Split, val: Split, least_miss_rate: float) -> None:
+        super().__init__()
+        span_N2, clip_N2 = torch.cat([train.span_N2, val.span_N2]), torch.cat([train.clip_N2, val.clip_N2])
+        both_N = (length(span_N2) > 0) & clip_N2[:, 0].isfinite()
+        span_N2, clip_N2 = span_N2[both_N], clip_N2[both_N]
+        hit_N, room_N = holds(span_N2, clip_N2), length(span_N2) - length(clip_N2)
+        place_N = ((clip_N2[:, 0] - span_N2[:, 0]) / room_N)[hit_N & (room_N > ROUNDING)]
+        count_P = _places(place_N).bincount(minlength=PLACES) + EVEN_CLICKS / PLACES
+        self.density_P = nn.Buffer(PLACES * count_P / count_P.sum())
+        self.miss_rate = max(least_miss_rate, float((~hit_N).sum() / (len(hit_N) + EVEN_CLICKS)))
+
+    def log_likelihood(self, candidates: Candidates, clip_B2: Tensor) -> Tensor:
+        """A click or clip falls where it fits inside the span, or else, rarely, anywhere. No label says nothing."""
+        span_BC2, clip_B12 = candidates.span_BC2, clip_B2[:, None].nan_to_num()
+        room_BC = (length(span_BC2) - length(clip_B12)).maximum(1 / candidates.timeline.steps_B[:, None])
+        inside_BC = self.density_P[_places((clip_B12[..., 0] - span_BC2[..., 0]) / room_BC)] / room_BC
+        density_BC = (1 - self.miss_rate) * holds(span_BC2, clip_B12) * inside_BC + self.miss_rate
+        return density_BC.log() * clip_B2[:, :1].isfinite()
 
 
 class LengthPrior(nn.Module):
@@ -55,6 +70,10 @@ class LengthPrior(nn.Module):
         bin_BC = _bins(length(candidates.span_BC2).clamp(min=TINY).log2() - usual_B1)
         believed_BL = belief.log_p_BC.new_zeros(len(bin_BC), BINS).scatter_add_(1, bin_BC, belief.log_p_BC.exp())
         return (self.log_p_L - (believed_BL + 1e-12).log()).gather(1, bin_BC)
+
+
+def _places(place: Tensor) -> Tensor:
+    return (PLACES * place).clamp(0, PLACES - 1).long()
 
 
 def _bins(octaves: Tensor) -> Tensor:

@@ -12,6 +12,6 @@ class MixedSettings(Method):
     anchoring_share: float = Field(0.1, gt=0, le=1)
     """γ falls to 0 as the exact spans reach this share of the labelled rows, since they then hold the lengths."""
     miss_rate: float = Field(0.03, gt=0, lt=1)
-    """ε: the share of clicks that are taken to lie anywhere in the video."""
+    """ε: the least share of clicks that are taken to lie anywhere in the video."""
     draws: PositiveInt = 16
     """The spans that stand for a row's posterior in the second stage. With 1, it is the pseudo-label alone."""

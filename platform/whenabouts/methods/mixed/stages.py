@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from whenabouts.data.batches import Batch
 from whenabouts.methods.base import Stage, Task, with_exact_spans
-from whenabouts.methods.mixed.evidence import LengthPrior, click_log_likelihood, holds
+from whenabouts.methods.mixed.evidence import ClickHabit, LengthPrior, holds
 from whenabouts.methods.mixed.settings import MixedSettings
 from whenabouts.methods.priors import window_labels, window_seconds
 from whenabouts.methods.supervised import SpanStage
@@ -34,7 +34,8 @@ class PosteriorStage(Stage):
             task = replace(task, model_settings=SpanSettings(name="span"))
         model = task.new_model(window_labels(train, window_seconds(train, task.val))[:, :2])
         assert isinstance(model, SpanModel)
-        self.settings, self.model, self.lengths = settings, model, LengthPrior(train, task.val)
+        self.settings, self.model = settings, model
+        self.lengths, self.clicks = LengthPrior(train, task.val), ClickHabit(train, task.val, settings.miss_rate)
         self.pull = settings.length_pull * max(0.0, 1 - train.exact_N[self.rows].mean() / settings.anchoring_share)
         self.span_N2, self.clip_N2 = nn.Buffer(train.span_N2.clone()), nn.Buffer(train.clip_N2.clone())
         self.unknown = np.flatnonzero(~train.exact_N)
@@ -42,7 +43,7 @@ class PosteriorStage(Stage):
     def posterior(self, belief: SpanDistribution, row_B: Tensor) -> SpanDistribution:
         """q(s) ∝ p(s) · (π(ℓ) / p(ℓ))^γ · P(click | s)."""
         belief = replace(belief, log_p_BC=belief.log_p_BC.detach())
-        evidence_BC = click_log_likelihood(belief.candidates, self.clip_N2[row_B], self.settings.miss_rate)
+        evidence_BC = self.clicks.log_likelihood(belief.candidates, self.clip_N2[row_B])
         if self.pull:
             evidence_BC = evidence_BC + self.pull * self.lengths.log_correction(belief)
         return belief.given(evidence_BC)
@@ -90,6 +91,6 @@ class StudentStage(SpanStage):
 
 def _best_span(posterior: SpanDistribution, clip_B2: Tensor) -> Tensor:
     """(B, 3): the span that holds the click and has the highest expected IoU, which is its confidence."""
-    allowed_BC = holds(posterior.candidates, clip_B2) | clip_B2[:, :1].isnan()
+    allowed_BC = holds(posterior.candidates.span_BC2, clip_B2[:, None]) | clip_B2[:, :1].isnan()
     score_BC = posterior.expected_iou()
     return rank(posterior.candidates.span_BC2, score_BC - 2.0 * ~allowed_BC, 1)[:, 0].clamp(min=0)

@@ -1,0 +1,55 @@
+"""Stored losses guard the maths, and a stored run guards what users keep. Run as a script, it writes the losses."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import whenabouts
+from helpers import fitted, job, read_jsonl
+from whenabouts.data.synthetic import Sizes, write_synthetic
+from whenabouts.folder import RunFolder
+from whenabouts.methods import METHODS
+from whenabouts.models import MODELS
+from whenabouts.storage import Location
+
+STORED = Path(__file__).parent / "stored"
+CASES = [*(f"{method}/span" for method in METHODS), *(f"supervised/{model}" for model in MODELS if model != "span")]
+
+
+def curves(case, data):
+    method, model = case.split("/")
+    history = fitted(job(method, data) | {"model.name": model}).history
+    return {f"{e.stage} {e.number} {name}": v for e in history for name, v in e.figures.items() if "loss." in name}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_losses_are_the_stored_ones(case, data):
+    assert curves(case, data) == pytest.approx(
+        json.loads((STORED / "losses.json").read_text())[case], rel=3e-3, abs=1e-4
+    )
+
+
+def test_the_stored_demo_run_opens_whole_and_predicts_as_it_did(tmp_path):
+    run = shutil.copytree(STORED / "format_1", tmp_path / "run")
+    folder, before = RunFolder(Location.of(run)), read_jsonl(run / "test_predictions.jsonl")
+    assert (folder.settings().method.name, folder.history()[-1].stage) == ("mixed", "full")
+    assert whenabouts.evaluate(run / "data/test.jsonl", run / "test_predictions.jsonl") == folder.result()["test"]
+
+    asked = [row for row in whenabouts.read_rows(run / "data/test.jsonl") if row.video < "test-004"]
+    now = whenabouts.Predictor(run).predict(asked, run / "data/features")
+    assert len(now) == 12
+    for answer, stored in zip(now, before, strict=False):
+        assert np.allclose(answer.spans[0], stored["spans"][0], atol=2e-3)
+    assert len(whenabouts.suggest(run, 3)) == 3
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        files = write_synthetic(Location.of(scratch), Sizes(train=16, val=4, test=4))
+        given = {key: f"{scratch}/{name}" for key, name in files.items()}
+        found = {case: {name: round(loss, 6) for name, loss in curves(case, given).items()} for case in CASES}
+    Location.of(STORED / "losses.json").write_json(found)
