@@ -20,7 +20,6 @@ from whenabouts.run import prepare
 from whenabouts.storage import Location, PathLike
 
 SAME_MEANING = 0.8
-DOUBT, SIZE = 1.0, 1.0
 
 
 def suggest(run: PathLike, count: int, out: PathLike | None = None) -> list[Row]:
@@ -55,12 +54,7 @@ def choose(rows: list[Row], meaning: dict[str, int], count: int) -> list[Row]:
 
     def worth(row: Row) -> float:
         group = meaning[row.query]
-        return (
-            (1 - (row.confidence or 0)) ** DOUBT
-            * sizes[group] ** SIZE
-            / (1 + in_meaning[group]) ** SIZE
-            / (1 + in_video[row.video])
-        )
+        return (1 - (row.confidence or 0)) * sizes[group] / (1 + in_meaning[group]) / (1 + in_video[row.video])
 
     # A row's worth only falls, so one that is still on top after its update is the best.
     heap = sorted((-worth(row), place) for place, row in enumerate(rows) if row.confidence != 1)
