@@ -21,5 +21,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install --no-compile -c constraints.txt -e '.[dev]'
+	@# pip would compile on one core. Some packages ship files for other Pythons, which fail and do not matter.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@

@@ -119,9 +119,9 @@ def test_a_tracking_server_that_is_lost_costs_no_work(data, tmp_path, mlflow_ser
 def test_a_disk_that_takes_no_more_keeps_the_last_checkpoint(data, tmp_path):
     import resource
 
-    given = data | QUICK | {"method.name": "supervised", "train.epochs": 60}
+    given = data | QUICK | {"method.name": "supervised", "train.epochs": 20}
     with Process([*PROGRAM, "train", *words(given), "--out", tmp_path / "run"]) as run:
-        run.wait_for("supervised 1/60")
+        run.wait_for("supervised 1/20")
         run.popen.rlimit(resource.RLIMIT_FSIZE, (2**16, 2**16))
         assert run.popen.wait(120) == 1
         assert "Cannot write" in run.output

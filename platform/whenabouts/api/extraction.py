@@ -8,9 +8,9 @@ from urllib.parse import quote
 import numpy as np
 
 from whenabouts.cluster.start import connected
-from whenabouts.data.features import VIDEO_EXTENSIONS
 from whenabouts.data.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
 from whenabouts.data.origin import Extracted, Origin
+from whenabouts.data.rows import VIDEO_EXTENSIONS
 from whenabouts.errors import InputError
 from whenabouts.lock import locked
 from whenabouts.progress import log

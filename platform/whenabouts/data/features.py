@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from whenabouts.data.containers import open_container
 from whenabouts.data.origin import Extracted, Origin
 from whenabouts.data.pack import Vectors
+from whenabouts.data.rows import VIDEO_EXTENSIONS
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError, some_of
 from whenabouts.storage import Location, PathLike, listed
 
-VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
 MOST_STREAM_GAP = 0.05  # Two streams may differ by this share of their steps, or by two steps.
 
 FeaturePaths = PathLike | Sequence[PathLike]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
+
 
 @dataclass(frozen=True, slots=True)
 class Row:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-from whenabouts.data.features import VIDEO_EXTENSIONS
 from whenabouts.data.readers.source import Record, Source
 from whenabouts.data.readers.tools import moment, video_id, with_text
+from whenabouts.data.rows import VIDEO_EXTENSIONS
 from whenabouts.errors import InputError
 
 _MEDIA = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})(\?|#|$)", re.IGNORECASE)
