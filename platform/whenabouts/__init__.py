@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from whenabouts.api.campaigns import tune as tune
+    from whenabouts.api.checking import check_data as check_data
     from whenabouts.api.demonstration import demo as demo
     from whenabouts.api.extraction import extract as extract
-    from whenabouts.api.labels import check_data as check_data
-    from whenabouts.api.labels import import_labels as import_labels
+    from whenabouts.api.importing import import_labels as import_labels
     from whenabouts.api.reporting import report as report
     from whenabouts.api.training import train as train
     from whenabouts.cluster.submit import submit as submit
@@ -39,8 +39,8 @@ _HOMES = {
     "tune": "api.campaigns",
     "submit": "cluster.submit",
     "extract": "api.extraction",
-    "import_labels": "api.labels",
-    "check_data": "api.labels",
+    "import_labels": "api.importing",
+    "check_data": "api.checking",
     "Video": "predictor",
     "predict": "predictor",
     "evaluate": "evaluation",

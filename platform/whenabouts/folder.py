@@ -9,9 +9,9 @@ from whenabouts.data.writers import write_rows
 from whenabouts.engine.journal import Epoch
 from whenabouts.errors import InputError, some_of
 from whenabouts.run import Outcome
-from whenabouts.saved import FORMAT_VERSION
 from whenabouts.settings import FREE_SECTIONS, Flat, Settings, flatten, resolve
 from whenabouts.storage import Location
+from whenabouts.versions import read_versioned, write_versioned
 from whenabouts.yaml_files import read_yaml
 
 Result = dict[str, Any]
@@ -41,11 +41,7 @@ class RunFolder:
 
     def state(self) -> dict[str, Any]:
         """The data's fingerprints and the MLflow run. It is empty for a run that has not begun."""
-        file = self.location / STATE
-        state: dict[str, Any] = file.read_json() if file.exists() else {}
-        if state.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{file} has format {state['format_version']}. Upgrade Whenabouts to read it.")
-        return state
+        return read_versioned(self.location / STATE)
 
     def result(self) -> Result:
         if not self.is_finished:
@@ -71,8 +67,8 @@ class RunFolder:
 
     def begin(self, settings: Settings, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
         (self.location / SETTINGS).write_bytes(settings.to_yaml())
-        state = {"format_version": FORMAT_VERSION, "fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
-        (self.location / STATE).write_json(state)
+        state = {"fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
+        write_versioned(self.location / STATE, state)
 
     def finish(self, outcome: Outcome, seconds: float) -> Result:
         """`result.json` comes last, so a folder that has it is whole."""

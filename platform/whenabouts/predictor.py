@@ -119,6 +119,8 @@ def predict(
     top_k: int = RANKED_SPANS,
 ) -> list[Prediction]:
     """Ranked spans for each query in a label file, also written to `out` if given."""
+    if out is not None and Location.of(out) == Location.of(queries):
+        raise InputError(f"--out would replace {Location.of(queries)}. Choose another name.")
     rows = read_rows(queries)
     predictions = Predictor(run).predict(rows, features, top_k=top_k)
     if out is not None:

@@ -13,8 +13,8 @@ from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError
 from whenabouts.models import Facts, Model, ModelSettings, build_model, model_class
 from whenabouts.storage import Location
+from whenabouts.versions import read_versioned, write_versioned
 
-FORMAT_VERSION = 1
 CARD, WEIGHTS = "model.json", "model.safetensors"
 
 
@@ -31,22 +31,21 @@ class SavedModel:
 
     def write(self, folder: Location) -> None:
         (folder / WEIGHTS).write_bytes(safetensors.torch.save(self.weights))
-        card: dict[str, Any] = {
+        card = {
+            "text_encoder": self.text_encoder,
             "model": self.settings.model_dump(),
             "facts": asdict(self.facts),
             "timing": asdict(self.timing),
+            "features": asdict(self.origin) if self.origin else None,
         }
-        card["features"] = asdict(self.origin) if self.origin else None
-        (folder / CARD).write_json({"format_version": FORMAT_VERSION, "text_encoder": self.text_encoder, **card})
+        write_versioned(folder / CARD, card)
 
     @classmethod
     def read(cls, folder: Location) -> "SavedModel":
         if not (folder / CARD).exists():
             raise InputError(f"{folder} holds no trained model ({CARD} is missing). Is it a finished run?")
-        card = (folder / CARD).read_json()
+        card = read_versioned(folder / CARD)
         try:
-            if card["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder / CARD} has format {card['format_version']}. Upgrade Whenabouts to read it.")
             settings = model_class(card["model"]["name"]).Settings(**card["model"])
             facts = TypeAdapter(Facts).validate_python(card["facts"])
             weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())

@@ -54,6 +54,18 @@ def test_a_run_outlives_sigkill_a_lost_worker_and_ctrl_c_with_the_same_predictio
     assert [point.step for point in mlflow_client().get_metric_history(first_id, "full/val.mIoU")] == [*range(1, 13)]
 
 
+@pytest.mark.ray
+def test_sigterm_on_ray_stops_as_ctrl_c_does(data, tmp_path):
+    with Process([*PROGRAM, "train", *words(data, LONG), "--out", tmp_path]) as run:
+        run.wait_for("Ray Train worker")
+        rays = run.family()
+        run.popen.terminate()
+        assert run.popen.wait(60) == 130
+        assert run.output.strip().endswith("run the same command again to resume.")
+        wait_until(lambda: all(map(is_gone, rays)), seconds=20)
+    assert mlflow_client().get_run(run_id(tmp_path)).info.status == "KILLED"
+
+
 def test_a_second_process_is_refused(data, tmp_path):
     with locked(Location.of(tmp_path)):
         done = command("train", *words(data, QUICK), "--out", tmp_path, check=False)

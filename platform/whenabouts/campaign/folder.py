@@ -11,9 +11,9 @@ from whenabouts.campaign.space import CLICK_LIFT, Space
 from whenabouts.data.spreadsheet import csv_bytes
 from whenabouts.errors import InputError
 from whenabouts.folder import TRIALS, RunFolder, refuse_changed_data, refuse_changes
-from whenabouts.saved import FORMAT_VERSION
 from whenabouts.settings import Flat, flatten
 from whenabouts.storage import Location, scrubbed
+from whenabouts.versions import read_versioned, write_versioned
 
 STATE, TABLE, BEST, IMPORTANCES, STUDY = "campaign.json", "trials.csv", "best.yaml", "importances.json", "optuna.db"
 TRIAL = "trial.json"
@@ -42,11 +42,7 @@ class CampaignFolder:
 
     def state(self) -> dict[str, Any]:
         """It is empty for a campaign that has not begun."""
-        file = self.location / STATE
-        state: dict[str, Any] = file.read_json() if file.exists() else {}
-        if state.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{file} has format {state['format_version']}. Upgrade Whenabouts to read it.")
-        return state
+        return read_versioned(self.location / STATE)
 
     def space(self) -> Space:
         return Space(**self.state()["space"])
@@ -81,8 +77,8 @@ class CampaignFolder:
             raise InputError(f"{self.location} is not a campaign, and already has a {theirs[0]}. Choose another --out.")
 
     def begin(self, plan: Plan, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
-        state = {"format_version": FORMAT_VERSION, "fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
-        (self.location / STATE).write_json(state | _identity(plan))
+        state = {"fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
+        write_versioned(self.location / STATE, state | _identity(plan))
 
     def write(self, trial: Trial) -> None:
         (self.of_trial(trial.number) / TRIAL).write_json(asdict(trial))

@@ -3,8 +3,10 @@
 import logging
 import os
 import secrets
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -131,7 +133,10 @@ def _cluster(address: str, runs: Sequence[Settings]) -> Iterator[None]:
 def _init(**options: Any) -> None:
     import ray
 
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
     except (OSError, ValueError, ray.exceptions.RayError) as error:
         raise WhenaboutsError(f"Cannot reach Ray at {options['address']}: {error!s:.300}") from error
+    if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray puts in one of its own, which ends in a stack dump.

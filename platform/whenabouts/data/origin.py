@@ -7,8 +7,8 @@ from pydantic import PositiveFloat, TypeAdapter, ValidationError
 
 from whenabouts.errors import InputError
 from whenabouts.storage import Location
+from whenabouts.versions import read_versioned, write_versioned
 
-FORMAT_VERSION = 1
 MANIFEST, RECORDS = "features.json", "records"
 
 
@@ -29,14 +29,12 @@ class Origin:
         if not isinstance(content, dict) or "format_version" not in content:
             return None
         try:
-            if content["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{file} has format {content['format_version']}. Upgrade Whenabouts to read it.")
-            return TypeAdapter(cls).validate_python(content)
-        except (TypeError, ValidationError) as error:
+            return TypeAdapter(cls).validate_python(read_versioned(file))
+        except ValidationError as error:
             raise InputError(f"{file} is damaged: it must give encoder and step_seconds.") from error
 
     def write(self, folder: Location) -> None:
-        (folder / MANIFEST).write_json({"format_version": FORMAT_VERSION} | asdict(self))
+        write_versioned(folder / MANIFEST, asdict(self))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,24 @@
+"""The format version that stored folders carry. A release reads its own and every earlier one."""
+
+from typing import Any
+
+from whenabouts.errors import InputError
+from whenabouts.storage import Location
+
+FORMAT_VERSION = 1
+
+
+def write_versioned(file: Location, content: dict[str, Any]) -> None:
+    file.write_json({"format_version": FORMAT_VERSION} | content)
+
+
+def read_versioned(file: Location) -> dict[str, Any]:
+    """Empty if there is no such file."""
+    if not file.exists():
+        return {}
+    content = file.read_json()
+    if not isinstance(content, dict) or not isinstance(version := content.get("format_version"), int):
+        raise InputError(f"{file} is damaged, or is not from Whenabouts: it gives no format_version.")
+    if version > FORMAT_VERSION:
+        raise InputError(f"{file} has format {version}. Upgrade Whenabouts to read it.")
+    return content
