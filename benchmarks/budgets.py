@@ -164,8 +164,11 @@ class Suggested(Cell):
 
 
 def suggestions() -> Benchmark:
-    first = cell("actions", "mixed", FIRST_SHARE, "none")
-    pairs = {s: [cell("actions", "mixed", s, "none"), Suggested(first.data, first.changes, share=s)] for s in SUGGESTED}
+    def at_random(share: float) -> Cell:
+        return Cell("actions", f"method.name=mixed labels.exact={share} labels.rest=none train.steps=700")
+
+    first = at_random(FIRST_SHARE)
+    pairs = {share: [at_random(share), Suggested(first.data, first.changes, share=share)] for share in SUGGESTED}
 
     def show() -> str:
         rows = [[f"{share:.0%}", *(each.spread("test.mIoU") for each in pair)] for share, pair in pairs.items()]

@@ -31,7 +31,7 @@ def test_label_studio_frames_count_from_one_and_include_their_end(tmp_path):
         frames("a", 11, 30, text=["a dog barks", "a dog jumps"]),
         frames("b", 41, 41, timelinelabels=["Event"]) | {"meta": {"text": ["a bell rings"]}},
         frames("a", 11, 30, timelinelabels=["Event"]),
-        frames("c", 1, 5, timelinelabels=["Running"]),
+        frames("c", "1", "5", timelinelabels=["Running"]),
         {"id": "d", "value": {"timelinelabels": ["No range"]}},
         {"id": "e", "value": {"text": ["about the whole video"]}},
     ]
@@ -180,3 +180,8 @@ def test_the_benchmarks_load_with_their_known_counts(name, rows, videos, past, i
     assert (len(found), len({row.video for row in found})) == (rows, videos)
     assert (sum(row.end > row.duration for row in found), sum(row.start > row.end for row in found)) == (past, inverted)
     assert all(row.glance is not None for row in found) == ("glance" in name)
+
+
+def test_a_broken_export_is_named_at_its_fault(tmp_path):
+    with pytest.raises(InputError, match="line 4: this is not valid JSON"):
+        read_rows(saved(tmp_path, '[\n  {\n    "id": 1,\n  }\n]'))

@@ -65,7 +65,8 @@ def _times(source: Source, data: dict[str, Any], values: list[Any]) -> list[dict
                 f"{source.name} counts frames and gives no frame rate. Give the frameRate of the labelling set-up "
                 "(24 if it has none), not the video's own, as --fps or data.fps."
             )
-        return [moment((r["start"] - 1) / fps, None if r["start"] == r["end"] else r["end"] / fps) for r in ranges]
+        frames = [(float(each["start"]), float(each["end"])) for each in ranges]
+        return [moment((first - 1) / fps, None if first == last else last / fps) for first, last in frames]
     return [moment(value["start"], value["end"]) for value in values if "start" in value and "end" in value][:1]
 
 
