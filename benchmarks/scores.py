@@ -54,11 +54,11 @@ def s4tlg() -> Benchmark:
     methods = ("supervised", "s4tlg")
     pairs = {
         (title, f"`{model}`", f"{share:.0%}"): with_and_without_s4tlg(
-            data, f"model.name={model} labels.exact={share} train.steps=1100"
+            data, f"model.name={model} labels.exact={share} train.steps={steps}"
         )
         for title, data in [("`actions`", "actions"), ("Charades-CD, simulated", "charades_cd_simulated")]
         for model in PAPER_MODELS[3:]
-        for share in (0.1, 0.3)
+        for share, steps in [(0.1, 600), (0.3, 1100)]  # Enough for `supervised` to get its full 30 epochs.
     }
     names = ("mIoU", "dR1_iou0.5")
 
