@@ -15,7 +15,20 @@ from whenabouts.settings import Settings
 
 DATA = {"actions": "`actions`", "charades_sta_simulated": "Charades-STA, simulated"}
 PLOT = ROOT / "docs" / "budgets.svg"
-SHARES = {"frame": (0, 0.1), "none": (0.1, 0.3)}
+BUDGETS = {  # Cheapest first: the share of exact spans, what the other rows have, and the methods for that.
+    "30% exact, the rest nothing": (0.3, "none", ("supervised", "s4tlg", "mixed")),
+    "clicks": (0, "frame", ("viga", "window", "pfu", "mixed")),
+    "10% exact, the rest clicks": (0.1, "frame", ("mixed",)),
+    "all exact": (1, "none", ("supervised",)),
+}
+MARKS = {
+    "mixed": ("#2563eb", "o"),
+    "pfu": ("#d97706", "s"),
+    "s4tlg": ("#059669", "D"),
+    "viga": ("#9333ea", "v"),
+    "window": ("#7b8794", "^"),
+    "supervised": ("#1f2933", "X"),
+}
 SUGGESTED, FIRST_SHARE = (0.05, 0.1, 0.2), 0.025
 
 
@@ -28,42 +41,23 @@ def cell(data: str, method: str, share: float, rest: str) -> Cell:
     return Cell(data, f"method.name={method} labels.exact={share} labels.rest={rest}")
 
 
-def curves(data: str) -> dict[tuple[str, str], dict[float, Cell]]:
-    """For each kind of remaining label and each method, the cell at each share of exact spans."""
-    methods = {"frame": ("mixed", "pfu", "window", "viga"), "none": ("mixed", "supervised", "s4tlg")}
-    return {
-        (rest, method): {
-            share: cell(data, method, share, rest) for share in ((0,) if method == "viga" else (*SHARES[rest], 1))
-        }
-        for rest in methods
-        for method in methods[rest]
+def budgets() -> Benchmark:
+    cells = {
+        (budget, method): {data: cell(data, method, share, rest) for data in DATA}
+        for budget, (share, rest, methods) in BUDGETS.items()
+        for method in methods
     }
 
-
-def budgets() -> Benchmark:
     def show() -> str:
         draw()
-        rows = []
-        for rest, share in [("none", 1), *((kind, each) for kind in SHARES for each in SHARES[kind])]:
-            labels = (
-                "all exact"
-                if share == 1
-                else f"{share:.0%} exact, the rest {'clicks' if rest == 'frame' else 'nothing'}"
-            )
-            for kind, method in curves("actions"):
-                if kind == rest and share in curves("actions")[kind, method] and (share < 1 or method == "mixed"):
-                    rows.append(
-                        [
-                            labels,
-                            f"`{method}`",
-                            *(x for data in DATA for x in _beside_full(curves(data)[kind, method][share])),
-                        ]
-                    )
-        return table(
-            ["labels", "method", *(x for name in DATA.values() for x in (name, "of full", "pseudo-labels"))], rows
-        )
+        rows = [
+            [budget, f"`{method}`", *(figure for one in by_data.values() for figure in _beside_full(one))]
+            for (budget, method), by_data in cells.items()
+        ]
+        columns = [column for name in DATA.values() for column in (name, "of full", "pseudo-labels")]
+        return table(["labels", "method", *columns], rows)
 
-    return Benchmark([each for data in DATA for curve in curves(data).values() for each in curve.values()], show)
+    return Benchmark([one for by_data in cells.values() for one in by_data.values()], show)
 
 
 def _beside_full(one: Cell) -> list[str]:
@@ -73,30 +67,21 @@ def _beside_full(one: Cell) -> list[str]:
 
 
 def draw() -> None:
-    figure = Figure((9, 6.2), layout="constrained")
-    colours = {"mixed": "#2563eb", "pfu": "#d97706", "window": "#7b8794", "viga": "#9333ea"}
-    colours |= {"supervised": "#7b8794", "s4tlg": "#059669"}
-    for row, (data, title) in zip(figure.subplots(2, 2, sharey="row"), DATA.items(), strict=True):
-        for axes, rest in zip(row, SHARES, strict=True):
-            places = [*SHARES[rest], 1]
-            for (kind, method), curve in curves(data).items():
-                scores = {
-                    places.index(share): each.figures("test.mIoU") for share, each in curve.items() if kind == rest
-                }
-                if scores := {place: values for place, values in scores.items() if len(values) == len(SEEDS)}:
-                    means, spreads = (
-                        [summary(v) for v in scores.values()] for summary in (statistics.mean, statistics.stdev)
+    figure, legend = Figure((9, 4), layout="constrained"), {}
+    for axes, (data, title) in zip(figure.subplots(1, 2), DATA.items(), strict=True):
+        for place, (share, rest, methods) in enumerate(BUDGETS.values()):
+            for order, method in enumerate(methods):
+                if len(scores := cell(data, method, share, rest).figures("test.mIoU")) == len(SEEDS):
+                    x, (colour, marker) = place + 0.16 * (order - (len(methods) - 1) / 2), MARKS[method]
+                    legend[method] = axes.errorbar(
+                        x, statistics.mean(scores), statistics.stdev(scores), fmt=marker, color=colour, capsize=4
                     )
-                    style = {"color": colours[method], "linewidth": 2.4 if method == "mixed" else 1.2}
-                    axes.errorbar(
-                        list(scores), means, spreads, marker="o", markersize=4, capsize=3, label=method, **style
-                    )
-            rest_has = "one click" if rest == "frame" else "no label"
-            axes.set_title(f"{title.strip('`')}: the other rows have {rest_has}", loc="left", fontsize=10)
-            axes.set_xticks(range(len(places)), [f"{share:.0%}" for share in places])
-            axes.set(xlabel="rows with an exact span", ylabel="test mIoU")
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.legend(frameon=False, loc="lower right")
+        axes.set_title(title.strip("`"), loc="left", fontsize=11)
+        axes.set_xticks(range(len(BUDGETS)), [budget.replace(", ", ",\n") for budget in BUDGETS], fontsize=9)
+        axes.set_ylabel("test mIoU")
+        axes.grid(axis="y", color="#e4e7eb")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=len(MARKS), frameon=False)
     figure.savefig(PLOT, metadata={"Date": None, "Creator": None})
 
 
