@@ -49,7 +49,7 @@ def budgets() -> Benchmark:
     }
 
     def show() -> str:
-        draw()
+        draw(cells)
         rows = [
             [budget, f"`{method}`", *(figure for one in by_data.values() for figure in _beside_full(one))]
             for (budget, method), by_data in cells.items()
@@ -66,12 +66,12 @@ def _beside_full(one: Cell) -> list[str]:
     return [one.spread("test.mIoU"), share, one.spread("pseudo_labels.mIoU")]
 
 
-def draw() -> None:
+def draw(cells: dict[tuple[str, str], dict[str, Cell]]) -> None:
     figure, legend = Figure((9, 4), layout="constrained"), {}
     for axes, (data, title) in zip(figure.subplots(1, 2), DATA.items(), strict=True):
-        for place, (share, rest, methods) in enumerate(BUDGETS.values()):
+        for place, (budget, (*_, methods)) in enumerate(BUDGETS.items()):
             for order, method in enumerate(methods):
-                if len(scores := cell(data, method, share, rest).figures("test.mIoU")) == len(SEEDS):
+                if len(scores := cells[budget, method][data].figures("test.mIoU")) == len(SEEDS):
                     x, (colour, marker) = place + 0.16 * (order - (len(methods) - 1) / 2), MARKS[method]
                     legend[method] = axes.errorbar(
                         x, statistics.mean(scores), statistics.stdev(scores), fmt=marker, color=colour, capsize=4
