@@ -33,7 +33,9 @@ def replicated(stage: Stage) -> nn.Module:
     """The stage under DDP, if there are several workers. An ablation may leave some weights unused."""
     if Shard.of(0).workers == 1:
         return stage
-    return DistributedDataParallel(stage, broadcast_buffers=False, find_unused_parameters=True)
+    replica = DistributedDataParallel(stage, find_unused_parameters=True)
+    replica.broadcast_buffers = False  # Every worker computes the same. As an argument, its name varies by version.
+    return replica
 
 
 def loss_terms(stage: Stage, replica: nn.Module, rows: Indices) -> dict[str, Tensor]:
