@@ -1,5 +1,6 @@
 """The pages, in a real browser."""
 
+import base64
 import shutil
 from dataclasses import replace
 
@@ -9,6 +10,9 @@ from playwright.sync_api import sync_playwright
 import whenabouts
 from helpers import QUICK
 from whenabouts.data.writers import write_rows
+from whenabouts.folder import RunFolder
+from whenabouts.reports.comparison import comparison_page
+from whenabouts.storage import Location
 
 HOSTILE = "</p><script>document.title='run'</script><img src=x onerror=alert(1)> {{ 7*7 }} $\\frac$ 猫\x08"
 
@@ -65,6 +69,14 @@ def test_a_comparison_shows_what_differs_and_what_the_labels_cost(runs, opened, 
     assert page.locator("#scores td:first-child").all_inner_texts() == ["few", "<b>many"]
     assert page.locator("#scores th").last.inner_text() == "labels.exact"
     assert page.get_by_alt_text("Score against labelling cost").count() == 1
+
+
+def test_budgets_with_clicks_and_without_are_not_joined_in_one_line(runs, tmp_path):
+    other = shutil.copytree(runs[1], tmp_path / "other")
+    (other / "settings.yaml").write_text((other / "settings.yaml").read_text().replace("rest: frame", "rest: none"))
+    against_cost, _ = comparison_page([RunFolder(Location.of(run)) for run in (*runs, other)])["charts"]
+    drawing = base64.b64decode(against_cost.uri.partition(",")[2]).decode()
+    assert [drawing.count(f">mixed, span, rest={rest}<") for rest in ("frame", "none")] == [1, 1]
 
 
 def test_a_run_whose_data_is_gone_still_gets_a_page(runs, tmp_path):

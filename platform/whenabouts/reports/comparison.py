@@ -46,12 +46,13 @@ def labelling_cost(result: Result) -> float:
 
 
 def _against_cost(runs: list[dict[str, Any]], split: str) -> plots.Chart:
-    """One line for each method and model. Runs of one cost, such as seeds, are averaged."""
+    """One line for each method, model and kind of cheap label. Runs of one cost, such as seeds, are averaged."""
+    rests_differ = len({run["settings"]["labels.rest"] for run in runs}) > 1
     scores: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in sorted(runs, key=lambda run: run["cost"]):
-        scores["{}, {}".format(*map(run["settings"].get, ("method.name", "model.name")))][run["cost"]].append(
-            run["scores"]["mIoU"]
-        )
+        method, model, rest = map(run["settings"].get, ("method.name", "model.name", "labels.rest"))
+        line = f"{method}, {model}, rest={rest}" if rests_differ else f"{method}, {model}"
+        scores[line][run["cost"]].append(run["scores"]["mIoU"])
     series = {name: (list(by_cost), [mean(each) for each in by_cost.values()]) for name, by_cost in scores.items()}
     constant = [run["result"]["controls"]["constant"] for run in runs]
     levels = {"constant span": max(each["mIoU"] for each in constant if each)} if any(constant) else {}
