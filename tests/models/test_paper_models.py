@@ -34,8 +34,9 @@ def test_the_likeliest_span_never_ends_before_it_starts():
 
 def test_regression():
     output = regression.Output(torch.tensor([[0.05, 0.85]]), EVEN.log())
-    expected = {"regression": (0.2**2 + 0.1**2) / 2, "calibration": 0.01 * log(4)}
-    assert terms("regression", output, knee=1.0, calibration_weight=0.01) == pytest.approx(expected)
+    expected = {"regression": (0.2**2 + 0.1**2) / 2, "calibration": 0.01 * log(4), "overlap": 2 * (1 - 0.5 / 0.8)}
+    settings = {"knee": 1.0, "calibration_weight": 0.01, "overlap_weight": 2.0}
+    assert terms("regression", output, **settings) == pytest.approx(expected)
 
 
 def test_proposal():

@@ -14,7 +14,7 @@ from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts
 from whenabouts.models.layers import AdditiveAttention, calibration, masked_mean
 from whenabouts.models.recurrent import RecurrentModel, RecurrentSettings
-from whenabouts.spans import Timeline
+from whenabouts.spans import Timeline, iou
 
 HIDDEN = 64
 BINS = 32  # The attention is read as this many equal parts of the video, whatever its length.
@@ -28,6 +28,8 @@ class RegressionSettings(RecurrentSettings):
     """α in Eq. 5. The paper's 0.01 suits its knee."""
     knee: PositiveFloat = 0.02
     """The error, as a share of the video, up to which Eq. 6 is quadratic. At the paper's 1 it always is."""
+    overlap_weight: NonNegativeFloat = 0.0
+    """Not in the paper: the weight of a loss of one minus IoU. It widens the spans that the model is unsure of."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Regression(RecurrentModel[Output]):
         return {
             "regression": F.smooth_l1_loss(output.span_B2, span_B2, reduction="none", beta=self.settings.knee).sum(1),
             "calibration": self.settings.calibration_weight * calibration_B,
+            "overlap": self.settings.overlap_weight * (1 - iou(output.span_B2, span_B2)),
         }
 
     def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
