@@ -32,10 +32,14 @@ MARKS = {
 SUGGESTED, FIRST_SHARE = (0.05, 0.1, 0.2), 0.025
 
 
-def cell(data: str, method: str, share: float, rest: str) -> Cell:
+def all_exact(data: str) -> Cell:
     """With every span, `mixed`, `pfu` and `window` all come down to `supervised`."""
+    return Cell(data, "method.name=supervised")
+
+
+def cell(data: str, method: str, share: float, rest: str) -> Cell:
     if share == 1:
-        return Cell(data, "method.name=supervised")
+        return all_exact(data)
     if method == "s4tlg":
         return with_and_without_s4tlg(data, f"labels.exact={share}")[1]
     return Cell(data, f"method.name={method} labels.exact={share} labels.rest={rest}")
@@ -61,7 +65,7 @@ def budgets() -> Benchmark:
 
 
 def _beside_full(one: Cell) -> list[str]:
-    ours, full = one.figures("test.mIoU"), cell(one.data, "", 1, "").figures("test.mIoU")
+    ours, full = one.figures("test.mIoU"), all_exact(one.data).figures("test.mIoU")
     share = f"{statistics.mean(ours) / statistics.mean(full):.1%}" if ours and full else "–"
     return [one.spread("test.mIoU"), share, one.spread("pseudo_labels.mIoU")]
 
@@ -97,7 +101,7 @@ def _listing(cells: dict[str, Cell], heading: str, part: str = "test") -> Benchm
 def shifted() -> Benchmark:
     data = "charades_cd_simulated"
     cells = {
-        "all exact": cell(data, "mixed", 1, ""),
+        "all exact": all_exact(data),
         "clicks, `window`": cell(data, "window", 0, "frame"),
         "clicks, `mixed`": cell(data, "mixed", 0, "frame"),
     }
