@@ -1,5 +1,7 @@
 """The score tables of docs/results.md. Each cell is the mean and standard deviation of three seeds."""
 
+from dataclasses import replace
+
 from harness import Benchmark, Cell, main, table
 
 CLICKS = "labels.exact=0 labels.rest=frame"
@@ -24,11 +26,17 @@ def clicks() -> Benchmark:
 
 
 def models() -> Benchmark:
-    cells = {name: Cell("actions", f"method.name=supervised model.name={name}") for name in PAPER_MODELS}
-    cells = {"span": Cell("actions", "method.name=supervised"), **cells}
+    overlap = "model.name=regression model.overlap_weight=4"
+    changes = {
+        "`span`": "",
+        **{f"`{name}`": f"model.name={name}" for name in PAPER_MODELS},
+        "`regression`, IoU loss": overlap,
+        "`regression`, IoU loss, video hidden": f"{overlap} model.blind=true",
+    }
+    cells = {label: Cell("actions", f"method.name=supervised {change}") for label, change in changes.items()}
 
     def show() -> str:
-        rows = [[f"`{name}`", *scores(cell, "test"), cell.spread("seconds", 0)] for name, cell in cells.items()]
+        rows = [[label, *scores(cell, "test"), cell.spread("seconds", 0)] for label, cell in cells.items()]
         return table(["model", *HEADLINE, "CPU seconds"], rows)
 
     return Benchmark(list(cells.values()), show)
@@ -51,24 +59,26 @@ def second_stages() -> Benchmark:
 
 
 def s4tlg() -> Benchmark:
-    methods = ("supervised", "s4tlg")
-    pairs = {
-        (title, f"`{model}`", f"{share:.0%}"): with_and_without_s4tlg(
-            data, f"model.name={model} labels.exact={share} train.steps={steps}"
-        )
+    columns = ["`supervised`", "`s4tlg`", "`s4tlg`, no pseudo-labels", "all spans"]
+    cells = {
+        (title, f"`{model}`", f"{share:.0%}"): s4tlg_and_controls(data, model, share, steps)
         for title, data in [("`actions`", "actions"), ("Charades-CD, simulated", "charades_cd_simulated")]
         for model in PAPER_MODELS[3:]
         for share, steps in [(0.1, 600), (0.3, 1100)]  # Enough for `supervised` to get its full 30 epochs.
     }
-    names = ("mIoU", "dR1_iou0.5")
 
-    def show() -> str:
-        rows = [
-            [*key, *(cell.spread(f"test.{name}") for name in names for cell in pair)] for key, pair in pairs.items()
-        ]
-        return table(["data", "model", "spans", *(f"{name}, `{method}`" for name in names for method in methods)], rows)
+    def show_one(name: str) -> str:
+        rows = [[*key, *(cell.spread(f"test.{name}") for cell in row)] for key, row in cells.items()]
+        return table([name, "model", "spans", *columns], rows)
 
-    return Benchmark([pair[index] for index in (0, 1) for pair in pairs.values()], show)
+    by_column = [cell for column in zip(*cells.values(), strict=True) for cell in column]
+    return Benchmark(by_column, lambda: "\n\n".join(map(show_one, ["mIoU", "dR1_iou0.5"])))
+
+
+def s4tlg_and_controls(data: str, model: str, share: float, steps: int) -> list[Cell]:
+    supervised, whole = with_and_without_s4tlg(data, f"model.name={model} labels.exact={share} train.steps={steps}")
+    contrasts_only = replace(whole, changes=f"{whole.changes} method.pseudo_labels=false")
+    return [supervised, whole, contrasts_only, Cell(data, f"method.name=supervised model.name={model}")]
 
 
 def with_and_without_s4tlg(data: str, changes: str) -> list[Cell]:
