@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from whenabouts.api.demonstration import demo as demo
     from whenabouts.api.extraction import extract as extract
     from whenabouts.api.importing import import_labels as import_labels
+    from whenabouts.api.prediction import predict as predict
     from whenabouts.api.reporting import report as report
     from whenabouts.api.training import train as train
     from whenabouts.cluster.submit import submit as submit
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from whenabouts.models.base import ModelSettings as ModelSettings
     from whenabouts.predictor import Predictor as Predictor
     from whenabouts.predictor import Video as Video
-    from whenabouts.predictor import predict as predict
     from whenabouts.suggestion import suggest as suggest
     from whenabouts.tracking.ui import ui as ui
 
@@ -42,7 +42,7 @@ _HOMES = {
     "import_labels": "api.importing",
     "check_data": "api.checking",
     "Video": "predictor",
-    "predict": "predictor",
+    "predict": "api.prediction",
     "evaluate": "evaluation",
     "report": "api.reporting",
     "suggest": "suggestion",

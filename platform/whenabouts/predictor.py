@@ -16,8 +16,6 @@ from whenabouts.data.features import Features, checked_array
 from whenabouts.data.footage import encode_footage
 from whenabouts.data.image_text import ImageTextEncoder
 from whenabouts.data.pack import Pack
-from whenabouts.data.predictions import write_predictions
-from whenabouts.data.readers import read_rows
 from whenabouts.data.rows import Prediction, Row, by_query
 from whenabouts.data.text import text_encoder
 from whenabouts.engine.judge import in_seconds
@@ -108,24 +106,6 @@ class Predictor:
     def _refuse_other_width(self, width: int, name: str) -> None:
         if width != (wanted := self._saved.facts.video_width):
             raise InputError(f"The features of {name} are {width} wide, but the model's training features {wanted}.")
-
-
-def predict(
-    run: PathLike,
-    queries: PathLike,
-    features: PathLike | Sequence[PathLike],
-    out: PathLike | None = None,
-    *,
-    top_k: int = RANKED_SPANS,
-) -> list[Prediction]:
-    """Ranked spans for each query in a label file, also written to `out` if given."""
-    if out is not None and Location.of(out) == Location.of(queries):
-        raise InputError(f"--out would replace {Location.of(queries)}. Choose another name.")
-    rows = read_rows(queries)
-    predictions = Predictor(run).predict(rows, features, top_k=top_k)
-    if out is not None:
-        write_predictions(predictions, out)
-    return predictions
 
 
 def as_predictions(ranked_QK3: Tensor, questions: list[Row]) -> list[Prediction]:

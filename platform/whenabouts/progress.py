@@ -1,14 +1,37 @@
-"""Progress of long work, on standard error."""
+"""Progress and warnings, on standard error."""
 
 import logging
 import time
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 Item = TypeVar("Item")
 log = logging.getLogger("whenabouts")
 
 QUIET_SECONDS = 5.0
+
+_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+
+
+def warn(message: str) -> None:
+    """Logs a reason to doubt a result. Inside `collecting_notes`, it is also kept, to be stored with that result."""
+    if (notes := _notes.get()) is not None:
+        if message in notes:
+            return
+        notes.append(message)
+    log.warning("%s", message)
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    notes: list[str] = []
+    token = _notes.set(notes)
+    try:
+        yield notes
+    finally:
+        _notes.reset(token)
 
 
 class Pulse:
