@@ -4,26 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from whenabouts.engine.checkpoint import REMEDY, Checkpoint, Epoch, file_name
+from whenabouts.errors import InputError
 from whenabouts.progress import log
 from whenabouts.storage import Location
-
-
-@dataclass(frozen=True)
-class Epoch:
-    stage: str
-    number: int
-    """From 1 to `epochs`, within the stage."""
-    epochs: int
-    figures: dict[str, float]
-    """`loss.TERM`, `val.SCORE`, `pseudo_labels.SCORE`, `seconds` and the stage's own."""
-    merit: float | None
-    """What the best epoch is chosen by. With no validation labels there is none, and the last epoch is kept."""
-
-    def __str__(self) -> str:
-        loss = sum(value for name, value in self.figures.items() if name.startswith("loss."))
-        shown = [name for name in ("pseudo_labels.mIoU", "val.mIoU", "val.click_lift") if name in self.figures]
-        scores = "".join(f"  {name} {self.figures[name]:.1f}" for name in shown)
-        return f"{self.stage} {self.number}/{self.epochs}  loss {loss:.3f}{scores}  {self.figures['seconds']:.1f} s"
 
 
 class Journal(Protocol):
@@ -50,12 +34,19 @@ class FileJournal:
     listener: Callable[[Epoch], None] = lambda epoch: None
 
     def load(self, stage: str) -> bytes | None:
-        file = self.folder and self.folder / f"{stage}.safetensors"
-        return file.read_bytes() if file and file.exists() else None
+        file = self.folder and self.folder / file_name(stage)
+        if not (file and file.exists()):
+            return None
+        content = file.read_bytes()
+        try:
+            Checkpoint.from_bytes(content)
+        except ValueError as error:
+            raise InputError(f"The checkpoint {file} is damaged: {error}. {REMEDY}") from error
+        return content
 
     def save(self, stage: str, checkpoint: bytes) -> None:
         if self.folder:
-            (self.folder / f"{stage}.safetensors").write_bytes(checkpoint)
+            (self.folder / file_name(stage)).write_bytes(checkpoint)
 
     def report(self, epoch: Epoch) -> None:
         self.listener(epoch)

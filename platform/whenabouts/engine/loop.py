@@ -11,11 +11,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from whenabouts.collectives import Shard
 from whenabouts.data.corpus import Indices
-from whenabouts.engine.checkpoint import Checkpoint, snapshot
+from whenabouts.engine.checkpoint import REMEDY, Checkpoint, file_name, snapshot
 from whenabouts.engine.journal import Epoch, Journal
 from whenabouts.engine.judge import Exam, HiddenSpans
 from whenabouts.engine.optimiser import Optimiser, working_type
-from whenabouts.errors import WhenaboutsError
+from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.methods.base import Stage
 
 STEPS_BETWEEN_CHECKS = 200  # Reading a loss makes the host wait for the card, so it is done seldom.
@@ -60,11 +60,7 @@ class Loop:
         steps = len(stage.batches(np.random.default_rng(0)))
         epochs = stage.train_settings.epochs_of(steps)
         optimiser = Optimiser(stage, stage.train_settings, epochs * steps, task.loader.device)
-        checkpoint = Checkpoint()
-        if saved := self.journal.load(stage.name):
-            checkpoint = Checkpoint.from_bytes(saved)
-            stage.load_state_dict(checkpoint.stage)
-            optimiser.load(checkpoint.optimiser)
+        checkpoint = self._resume(stage, optimiser)
         for epoch in checkpoint.history if leads else []:
             self.journal.report(epoch)
 
@@ -87,6 +83,23 @@ class Loop:
                 self.journal.report(checkpoint.history[-1])
         stage.load_state_dict(checkpoint.best)
         return checkpoint.history
+
+    def _resume(self, stage: Stage, optimiser: Optimiser) -> Checkpoint:
+        """The stage's last checkpoint, loaded into it and its optimiser; an empty one if it has none."""
+        if (saved := self.journal.load(stage.name)) is None:
+            return Checkpoint()
+        try:
+            checkpoint = Checkpoint.from_bytes(saved)
+            if {epoch.stage for epoch in checkpoint.history} != {stage.name}:
+                raise ValueError("It is from another stage.")
+            stage.load_state_dict(checkpoint.best)  # Only to see that it fits, before any more training.
+            stage.load_state_dict(checkpoint.stage)
+            optimiser.load(checkpoint.optimiser)
+        except (RuntimeError, LookupError, ValueError) as error:
+            raise InputError(
+                f"The run's checkpoints/{file_name(stage.name)} does not fit its model ({error!r:.160}). {REMEDY}"
+            ) from error
+        return checkpoint
 
     def _steps(
         self, stage: Stage, replica: nn.Module, optimiser: Optimiser, batches: list[Indices], epoch: int

@@ -17,6 +17,13 @@ def working_type(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if precision == "bf16" else torch.float32
 
 
+def uses_float16(module: nn.Module, precision: str, device: torch.device) -> bool:
+    """Whether the loss needs scaling. Autocast runs cuDNN's recurrent layers in float16, even under bfloat16."""
+    dtype = working_type(precision, device)
+    on_cudnn = device.type == "cuda" and any(isinstance(layer, nn.RNNBase) for layer in module.modules())
+    return dtype == torch.float16 or (dtype == torch.bfloat16 and on_cudnn)
+
+
 class Optimiser:
     def __init__(self, module: nn.Module, settings: TrainSettings, total_steps: int, device: torch.device) -> None:
         self.settings, self.total_steps, self.steps = settings, total_steps, 0
@@ -25,7 +32,7 @@ class Optimiser:
         self.weights: list[Tensor] = [*matrices, *vectors]
         groups: list[dict[str, Any]] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
         self.adam = torch.optim.AdamW(groups, lr=settings.lr, weight_decay=settings.weight_decay, fused=True)
-        self.scaler = torch.GradScaler(device.type, enabled=working_type(settings.precision, device) == torch.float16)
+        self.scaler = torch.GradScaler(device.type, enabled=uses_float16(module, settings.precision, device))
         self.average = [weight.detach().clone() for weight in self.weights] if settings.average else []
 
     def learning_rate(self) -> float:
@@ -77,10 +84,13 @@ class Optimiser:
         for key, value in state.items():
             if key.startswith("adam."):
                 _, place, name = key.split(".")
+                if name != "step" and value.shape != self.weights[int(place)].shape:  # Fused Adam does not check.
+                    raise ValueError(f"{key} has another shape than its weight.")
                 moments.setdefault(int(place), {})[name] = value
         self.adam.load_state_dict(self.adam.state_dict() | {"state": moments})
-        scaler = self.scaler.state_dict()
-        self.scaler.load_state_dict({name: type(fresh)(state[f"scaler.{name}"]) for name, fresh in scaler.items()})
+        # A checkpoint that was made without loss scaling leaves the scaler as it starts.
+        scaler = self.scaler.state_dict().items()
+        self.scaler.load_state_dict({name: type(fresh)(state.get(f"scaler.{name}", fresh)) for name, fresh in scaler})
 
     @torch.no_grad()
     def _swap(self) -> None:
