@@ -53,6 +53,10 @@ class Footage:
                 stills.append(_upright(found))
         return stills
 
+    def _refuse_past_limit(self, seconds: float) -> None:
+        if seconds > MOST_SECONDS:
+            raise InputError(f"{self.file} runs past the limit of {MOST_SECONDS // 3600} hours. Cut it.")
+
     def _frames(self, seek: float = 0.0) -> Iterator[tuple[float, Any]]:
         import av
 
@@ -64,15 +68,16 @@ class Footage:
                 stream.thread_type = "AUTO"
                 origin, self.duration = stream.start_time or 0, 0.0
                 usual = 1 / float(stream.average_rate or stream.guessed_rate or 25)
+                # Matroska states only the time at which the whole file ends.
+                claimed = float((stream.duration or 0) * stream.time_base)
+                self._refuse_past_limit(claimed or (container.duration or 0) / av.time_base - origin * stream.time_base)
                 if seek:
                     container.seek(origin + int(seek / stream.time_base), stream=stream)
                 for frame in container.decode(stream):
                     time = self.duration if frame.pts is None else float((frame.pts - origin) * stream.time_base)
-                    if time > MOST_SECONDS:
-                        raise InputError(f"{self.file} runs past the limit of {MOST_SECONDS // 3600} hours. Cut it.")
+                    self._refuse_past_limit(time)  # A header may be absent or wrong.
                     self.duration = max(self.duration, time + (float(frame.duration * stream.time_base) or usual))
                     yield time, frame
-                claimed = float((stream.duration or 0) * stream.time_base)
                 if not seek and self.duration < claimed - max(MISSING_SECONDS, 0.05 * claimed):
                     raise InputError(f"{self.file} is cut off: it has {self.duration:.1f} s of its {claimed:.1f} s.")
         except (av.FFmpegError, OSError) as error:
