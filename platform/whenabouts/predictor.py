@@ -1,7 +1,8 @@
 """A trained model's answers. Nothing here starts Ray or MLflow."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -14,10 +15,9 @@ from whenabouts.data.batches import Loader
 from whenabouts.data.corpus import Corpus, with_durations
 from whenabouts.data.features import Features, checked_array
 from whenabouts.data.footage import encode_footage
-from whenabouts.data.image_text import ImageTextEncoder
 from whenabouts.data.pack import Pack
+from whenabouts.data.readers.values import valid_unicode
 from whenabouts.data.rows import Prediction, Row, by_query
-from whenabouts.data.text import text_encoder
 from whenabouts.engine.judge import in_seconds
 from whenabouts.errors import InputError
 from whenabouts.models.inference import RANKED_SPANS, ranked_spans
@@ -35,14 +35,14 @@ class Video:
 
 
 class Predictor:
-    """The model of a finished run, loaded once."""
+    """The model of a finished run, loaded once. `text_encoder` says where its encoder is now, if that has moved."""
 
-    def __init__(self, run: PathLike, *, device: str | None = None) -> None:
+    def __init__(self, run: PathLike, *, device: str | None = None, text_encoder: PathLike | None = None) -> None:
+        self._device = _usable_device(device)
         self._saved = SavedModel.read(Location.of(run))
-        self._device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._model = self._saved.build().to(self._device)
-        self._text = text_encoder(self._saved.text_encoder)
-        self._frames = ImageTextEncoder(self._saved.origin.encoder, self._device) if self._saved.origin else None
+        self._text = self._saved.load_text_encoder(os.fspath(text_encoder) if text_encoder else None)
+        self._frames = self._saved.load_image_text_encoder(self._device)
         self._probe = self._frames if self._saved.facts.similarity else None
 
     def encode(self, file: PathLike) -> Video:
@@ -52,12 +52,14 @@ class Predictor:
                 "This model was trained on features that `whenabouts extract` did not make, so it cannot encode a "
                 "video. Give it features of the same kind."
             )
+        _refuse_surrogates("video", [str(file)])
         location = Location.of(file)
         features_TD, duration = encode_footage(location, self._frames, self._saved.origin.step_seconds)
         return self.from_features(features_TD, duration, name=PurePath(location.name).stem)
 
     def from_features(self, features: ArrayLike, duration: float, *, name: str = "video") -> Video:
         """A video from a (steps, width) array of the kind that the model was trained on, and its length in seconds."""
+        _refuse_surrogates("video", [name])
         try:
             features_TD = checked_array(np.asarray(features))
             if not 0 < duration < math.inf:
@@ -73,6 +75,7 @@ class Predictor:
         asked = [sentence.strip() for sentence in ([sentences] if isinstance(sentences, str) else sentences)]
         if not asked or not all(asked):
             raise InputError("Give at least one sentence, and no empty one.")
+        _refuse_surrogates("sentence", asked)
         queries = sorted(set(asked))
         corpus = Corpus(
             video._steps,
@@ -87,6 +90,8 @@ class Predictor:
         self, rows: list[Row], features: PathLike | Sequence[PathLike], *, top_k: int = RANKED_SPANS
     ) -> list[Prediction]:
         """Ranked spans for each query among `rows`. Their labels are not read."""
+        for column in ("id", "video", "query"):
+            _refuse_surrogates(column, (str(getattr(row, column)) for row in rows))
         source = Features(features, self._saved.timing)
         if source.origin != self._saved.origin:
             wanted, found = (origin or "features made elsewhere" for origin in (self._saved.origin, source.origin))
@@ -99,6 +104,8 @@ class Predictor:
     def _answer(self, corpus: Corpus, questions: list[Row], top_k: int) -> list[Prediction]:
         if top_k < 1:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
+        for encoder in filter(None, [self._text, self._probe]):
+            encoder.check(list(corpus.sentence_index))
         loader = Loader(corpus, self._device, blind=self._saved.settings.blind)
         ranked_QK3 = ranked_spans(self._model, loader, corpus.split(questions), top_k, shared=False)
         return as_predictions(ranked_QK3, questions)
@@ -106,6 +113,23 @@ class Predictor:
     def _refuse_other_width(self, width: int, name: str) -> None:
         if width != (wanted := self._saved.facts.video_width):
             raise InputError(f"The features of {name} are {width} wide, but the model's training features {wanted}.")
+
+
+def _usable_device(name: str | None) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    usable = ["cpu", *(["cuda", *gpus] if gpus else [])]
+    wanted = str(name or ("cuda" if gpus else "cpu"))
+    if wanted not in (*usable, "cpu:0"):
+        raise InputError(f"The device {wanted!r} is absent or not supported. This machine offers {', '.join(usable)}.")
+    return torch.device(wanted)
+
+
+def _refuse_surrogates(kind: str, texts: Iterable[str]) -> None:
+    for text in texts:
+        try:
+            valid_unicode(text)
+        except ValueError as error:
+            raise InputError(f"The {kind} {text!r:.80} {error}") from None
 
 
 def as_predictions(ranked_QK3: Tensor, questions: list[Row]) -> list[Prediction]:

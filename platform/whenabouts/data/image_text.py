@@ -20,6 +20,8 @@ SENTENCES_A_BATCH = 64
 class ImageTextEncoder(CachedEncoder):
     """Its vectors have unit length. As a text encoder, it gives a sentence one vector and none for its words."""
 
+    advice = "Extract features with a multilingual --encoder, or train with data.similarity=false."
+
     def __init__(self, name: str, device: torch.device | None = None) -> None:
         super().__init__(name, kind="image-text")
         self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -29,7 +31,14 @@ class ImageTextEncoder(CachedEncoder):
         model, processor = self.loaded
         return self._embedded(model.get_image_features, processor(images=images, return_tensors="pt"))
 
-    def check(self) -> None:
+    def check(self, sentences: list[str] | None = None) -> None:
+        """With no sentences, it checks the model's name."""
+        if sentences is None:
+            self.check_name()
+        else:
+            super().check(sentences)
+
+    def check_name(self) -> None:
         """Refuses a wrong name without loading the weights."""
 
         def load(local_files_only: bool) -> Any:
@@ -51,6 +60,9 @@ class ImageTextEncoder(CachedEncoder):
             return model.to(self.device).eval(), processor
 
         return pretrained("image-text encoder", self.name, load)
+
+    def _tokenizer(self) -> Any:
+        return self.loaded[1].tokenizer
 
     def _compute(self, sentences: list[str]) -> Iterator[Vectors]:
         model, processor = self.loaded

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,8 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whenabouts.storage import cache_folder, replacing
+from whenabouts.data.cache import cache_folder, writing_to_cache
+from whenabouts.storage import replacing
 
 Vectors = NDArray[np.floating]
 
@@ -35,14 +37,12 @@ class Pack:
 
     @classmethod
     def cached(cls, recipe: object, sequences: Callable[[], Iterable[Vectors]]) -> "Pack":
-        """The pack that `recipe` describes. `sequences` is called only if the cache lacks it."""
+        """The pack that `recipe` describes. `sequences` is called only if the cache has no intact copy."""
         key = digest(recipe)
-        path = _path(key)
-        with FileLock(path.with_suffix(".lock")):
-            if not (path.exists() and path.with_suffix(".json").exists()):
-                _write(path, sequences())
-        index = json.loads(path.with_suffix(".json").read_bytes())
-        return cls(key, np.array(index["lengths"]), index["width"], index["fingerprint"])
+        if pack := _stored(key):
+            return pack
+        with _locked(key):
+            return _stored(key) or _write(key, sequences())
 
     @classmethod
     def in_memory(cls, sequences: list[Vectors]) -> "Pack":
@@ -50,6 +50,21 @@ class Pack:
         pack = cls("", np.array([len(sequence) for sequence in sequences]), width, "")
         pack.values = torch.from_numpy(np.concatenate([np.zeros((1, width)), *sequences], dtype=np.float16))
         return pack
+
+    def fetch(self, read: Callable[[int], bytes]) -> None:
+        """Copies the pack to this node's cache, unless it is there. `read` gives its next bytes from an offset."""
+
+        def is_here() -> bool:
+            return (pack := _stored(self.key)) is not None and _index(pack) == _index(self)
+
+        if is_here():
+            return
+        with _locked(self.key):
+            if not is_here():
+                with replacing(self.path) as draft, draft.open("wb") as file:
+                    while chunk := read(file.tell()):
+                        file.write(chunk)
+                _write_index(self)
 
     @property
     def path(self) -> Path:
@@ -82,10 +97,45 @@ def _path(key: str) -> Path:
     return cache_folder() / "packs" / f"{key}.f16"
 
 
-def _write(path: Path, sequences: Iterable[Vectors]) -> None:
+@contextmanager
+def _locked(key: str) -> Iterator[None]:
+    with writing_to_cache():
+        lock = FileLock(_path(key).with_suffix(".lock")).acquire()
+    with lock:
+        yield
+
+
+def _index(pack: Pack) -> dict[str, Any]:
+    index = {"lengths": pack.lengths.tolist(), "width": pack.width, "fingerprint": pack.fingerprint}
+    return index | {"checksum": digest([pack.key, index])}
+
+
+def _stored(key: str) -> Pack | None:
+    """The cached pack, if its index is intact and describes its values."""
+    try:
+        index = json.loads(_path(key).with_suffix(".json").read_bytes())
+        pack, status = Pack(key, np.array(index["lengths"]), index["width"], index["fingerprint"]), _path(key).stat()
+        if index["checksum"] != _index(pack)["checksum"] or status.st_size != 2 * pack.width * (1 + pack.lengths.sum()):
+            return None
+        with pack.path.open("rb") as file:
+            if status.st_mtime_ns == index["mtime_ns"]:  # A pack may be too large to read at every start.
+                return pack
+            is_padded = not any(file.read(2 * pack.width))
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        return pack if is_padded and content.startswith(pack.fingerprint) else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _write_index(pack: Pack) -> None:
+    with replacing(pack.path.with_suffix(".json")) as draft:
+        draft.write_text(json.dumps(_index(pack) | {"mtime_ns": pack.path.stat().st_mtime_ns}))
+
+
+def _write(key: str, sequences: Iterable[Vectors]) -> Pack:
     lengths: list[int] = []
     width, content = 0, hashlib.sha256()
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(_path(key)) as draft, draft.open("wb") as file:
         for sequence in sequences:
             if not lengths:
                 width = sequence.shape[1]
@@ -94,5 +144,6 @@ def _write(path: Path, sequences: Iterable[Vectors]) -> None:
             file.write(block)
             content.update(block)
             lengths.append(len(sequence))
-    with replacing(path.with_suffix(".json")) as draft:
-        draft.write_text(json.dumps({"lengths": lengths, "width": width, "fingerprint": content.hexdigest()[:24]}))
+    pack = Pack(key, np.array(lengths), width, content.hexdigest()[:24])
+    _write_index(pack)
+    return pack

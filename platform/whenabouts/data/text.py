@@ -1,32 +1,36 @@
 """Sentences to vectors. Each sentence is encoded once, and cached by its content."""
 
-import sqlite3
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from whenabouts.data.cache import Entry, TextCache, file_stamp
 from whenabouts.data.glove import GloVe
 from whenabouts.data.pack import Vectors, digest
-from whenabouts.data.pretrained import pretrained
-from whenabouts.errors import InputError, WhenaboutsError
+from whenabouts.data.pretrained import model_folder, pretrained
+from whenabouts.data.vocabulary import MULTILINGUAL_ADVICE, unknown_share, warn_of_unknown_text
+from whenabouts.errors import InputError
 from whenabouts.progress import tracked
-from whenabouts.storage import Location, cache_folder
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CHUNK = 512
 
 
 class TextEncoder(Protocol):
-    identity: str
-    """Changes whenever the vectors would."""
+    @property
+    def identity(self) -> str:
+        """Changes whenever the vectors would."""
 
     def encode(self, sentences: list[str]) -> Iterator[Vectors]:
         """One array for each sentence: its sentence vector, then a vector for each word."""
+
+    def check(self, sentences: list[str]) -> None:
+        """Warns of sentences that lie outside its vocabulary."""
 
 
 def text_encoder(name: str) -> TextEncoder:
@@ -36,34 +40,41 @@ def text_encoder(name: str) -> TextEncoder:
 class CachedEncoder(ABC):
     """A frozen model, by hub name or folder."""
 
+    advice = MULTILINGUAL_ADVICE
+
     def __init__(self, name: str, kind: str = "sentence") -> None:
-        self.name = name
-        files = Location.of(name).files(recursive=True) if Path(name).is_dir() else []
-        self.identity = digest([kind, name, [(info.path, info.size, info.mtime_ns) for info in files]])
+        self.name, self._kind = name, kind
+
+    @cached_property
+    def identity(self) -> str:
+        if self.folder() is None:
+            self._tokenizer()  # Loading downloads the model.
+        files = sorted(folder.rglob("*")) if (folder := self.folder()) else []
+        return digest([self._kind, self.name, [file_stamp(file) for file in files if file.is_file()]])
+
+    def folder(self) -> Path | None:
+        return model_folder(self.name)
 
     def encode(self, sentences: list[str]) -> Iterator[Vectors]:
+        return (entry["vectors"] for entry in self._entries(sentences))
+
+    def check(self, sentences: list[str]) -> None:
+        distinct = sorted(set(sentences))
+        shares = [entry["unknown"].item() for entry in self._entries(distinct)]
+        warn_of_unknown_text(self.name, dict(zip(distinct, shares, strict=True)), self.advice)
+
+    def _entries(self, sentences: list[str]) -> Iterator[Entry]:
+        cache = TextCache(f"sentences-{self.identity}")
         for start in tracked(range(0, len(sentences), CHUNK), f"Encoding sentences, in blocks of {CHUNK}"):
-            try:
-                yield from self._through_cache(sentences[start : start + CHUNK])
-            except sqlite3.Error as error:
-                raise WhenaboutsError(f"Cannot use the sentence cache in {cache_folder()}: {error}.") from error
+            yield from cache.get(sentences[start : start + CHUNK], self._new_entries)
 
-    def _through_cache(self, sentences: list[str]) -> list[Vectors]:
-        with closing(sqlite3.connect(cache_folder() / f"sentences-{self.identity}.db", timeout=600)) as cache, cache:
-            cache.execute("CREATE TABLE IF NOT EXISTS encoded (sentence TEXT PRIMARY KEY, width INT, vectors BLOB)")
+    def _new_entries(self, sentences: list[str]) -> Iterator[Entry]:
+        for sentence, vectors in zip(sentences, self._compute(sentences), strict=True):
+            share = unknown_share(sentence, self._tokenizer())
+            yield {"vectors": vectors.astype(np.float16), "unknown": np.array([share])}
 
-            def stored(sentence: str) -> Any:
-                return cache.execute("SELECT width, vectors FROM encoded WHERE sentence = ?", [sentence]).fetchone()
-
-            if new := [sentence for sentence in sentences if stored(sentence) is None]:
-                cache.executemany(
-                    "INSERT OR IGNORE INTO encoded VALUES (?, ?, ?)",
-                    [
-                        (sentence, vectors.shape[1], vectors.astype(np.float16).tobytes())
-                        for sentence, vectors in zip(new, self._compute(new), strict=True)
-                    ],
-                )
-            return [np.frombuffer(blob, np.float16).reshape(-1, width) for width, blob in map(stored, sentences)]
+    @abstractmethod
+    def _tokenizer(self) -> Any: ...
 
     @abstractmethod
     def _compute(self, sentences: list[str]) -> Iterable[Vectors]: ...
@@ -71,6 +82,13 @@ class CachedEncoder(ABC):
 
 class SentenceEncoder(CachedEncoder):
     """A sentence-transformers model."""
+
+    def folder(self) -> Path | None:
+        cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")
+        return model_folder(self.name, cache) or model_folder(f"sentence-transformers/{self.name}", cache)
+
+    def _tokenizer(self) -> Any:
+        return self._model.tokenizer
 
     def _compute(self, sentences: list[str]) -> list[Vectors]:
         encoded = []
