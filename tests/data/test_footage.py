@@ -48,3 +48,15 @@ def test_a_playlist_posing_as_a_video_opens_no_other_file(tmp_path):
         patch.chdir(tmp_path)
         with pytest.raises(InputError, match="cannot be decoded"):
             shades(tmp_path / "v.mp4")
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv"])
+def test_a_video_past_the_limit_is_refused_before_its_first_frame(name, tmp_path):
+    path = write_video(tmp_path / name, dict.fromkeys(range(0, 37 * 3600, 600), 0))
+    with pytest.raises(InputError, match=f"{name} runs past the limit of 36 hours"):
+        next(Footage(Location.of(path)).steps(1.0))
+
+
+def test_a_short_video_whose_clock_starts_past_the_limit_is_read(tmp_path):
+    path = write_video(tmp_path / "v.mkv", {40 * 3600 + time: 100 for time in steady(2)})
+    assert shades(path) == ([100, 100], pytest.approx(2))

@@ -1,6 +1,7 @@
 """How much of a sentence lies outside a text encoder's vocabulary."""
 
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 from whenabouts.progress import warn
@@ -15,11 +16,14 @@ def unknown_share(sentence: str, tokenizer: Any) -> float:
     words, unknown = sentence.split(), 0.0
     for word in words:
         tokens = tokenizer.tokenize(word)
-        # A Chinese character or a Korean syllable is worth a token even to a model that knows it.
-        letters = sum(2 if unicodedata.name(each, "").startswith(("CJK", "HANGUL")) else 1 for each in word)
-        is_split = sum(map(str.isalpha, word)) >= 5 and len(tokens) >= 0.8 * letters
+        is_split = _letters(filter(str.isalpha, word)) >= 5 and len(tokens) >= 0.8 * _letters(word)
         unknown += len(word) * (1 if is_split else tokens.count(tokenizer.unk_token) / max(1, len(tokens)))
     return unknown / max(1, sum(map(len, words)))
+
+
+def _letters(characters: Iterable[str]) -> int:
+    """A Chinese character or a Korean syllable counts twice: it is a token even to a model that knows it."""
+    return sum(2 if unicodedata.name(each, "").startswith(("CJK", "HANGUL")) else 1 for each in characters)
 
 
 def warn_of_unknown_text(encoder: object, shares: dict[str, float], advice: str = MULTILINGUAL_ADVICE) -> None:

@@ -60,7 +60,7 @@ class Checkpoint:
         """Raises `ValueError` if the content is damaged. Checkpoints of earlier releases have no checksum."""
         try:
             tensors = safetensors.torch.load(content)
-            if "checksum" in tensors and tensors.pop("checksum").tolist() != _checksum(tensors):
+            if "checksum" in tensors and int(tensors.pop("checksum")) != _checksum(tensors):
                 raise ValueError("its checksum is wrong")
             history = json.loads(tensors.pop("history").numpy().tobytes())
             parts: dict[str, State] = {part: {} for part in PARTS}

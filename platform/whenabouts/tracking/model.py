@@ -11,7 +11,7 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
 import whenabouts
-from whenabouts.saved import FILES, SavedModel
+from whenabouts.saved import CARD, WEIGHTS, WORD_VECTORS, SavedModel
 from whenabouts.storage import Location
 
 NAME = "model"
@@ -30,10 +30,10 @@ def log_model(client: Any, experiment_id: str, run_id: str, folder: Location) ->
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as scratch:
         data, packaged = Path(scratch, "run"), Path(scratch, NAME)
         data.mkdir()
-        for name in FILES:
-            if (folder / name).exists():
-                (data / name).write_bytes((folder / name).read_bytes())
-        extra = ["sentencepiece"] if SavedModel.read(folder).facts.similarity else []
+        saved = SavedModel.read(folder)
+        for name in [CARD, WEIGHTS, *([WORD_VECTORS] if saved.word_vectors else [])]:
+            (data / name).write_bytes((folder / name).read_bytes())
+        extra = ["sentencepiece"] if saved.facts.similarity else []
         logged = client.create_logged_model(experiment_id, NAME, source_run_id=run_id)
         warnings.filterwarnings("ignore", ".*input example", module="mlflow")  # One would hold a user's features.
         pyfunc.save_model(
