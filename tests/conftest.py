@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 import torch
@@ -43,3 +44,9 @@ def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     files = write_synthetic(Location.of(folder), Sizes(train=16, val=4, test=4))
     return {key: str(folder / name) for key, name in files.items()}
+
+
+@pytest.fixture(scope="session")
+def stored():
+    """What earlier releases wrote."""
+    return Path(__file__).parent / "stored"

@@ -54,12 +54,6 @@ def test_a_newer_or_damaged_model_is_refused(tmp_path, content, message):
         whenabouts.Predictor(tmp_path)
 
 
-def test_predictions_do_not_replace_their_queries():
-    run = STORED / "format_1"
-    with pytest.raises(whenabouts.InputError, match="would replace"):
-        whenabouts.predict(run, run / "data/test.jsonl", run / "data/features", run / "data/test.jsonl")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         files = write_synthetic(Location.of(scratch), Sizes(train=16, val=4, test=4))

@@ -37,13 +37,6 @@ def test_a_nan_loss_names_its_term_and_marks_the_run_failed(data, tmp_path):
     assert not (tmp_path / "result.json").exists()
 
 
-def test_a_folder_with_someone_elses_results_is_left_alone(data, tmp_path):
-    (tmp_path / "result.json").write_text("mine")
-    with pytest.raises(whenabouts.InputError, match="could be lost"):
-        whenabouts.train(None, data | QUICK, out=tmp_path)
-    assert (tmp_path / "result.json").read_text() == "mine"
-
-
 def test_more_workers_than_cores_are_refused(data, tmp_path):
     with pytest.raises(whenabouts.InputError, match="needs 4096 CPUs"):
         whenabouts.train(None, data | {"cluster.workers": 4096}, out=tmp_path)

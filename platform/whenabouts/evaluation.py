@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from whenabouts.data.loading import load_labels
 from whenabouts.data.predictions import read_predictions
-from whenabouts.data.readers import read_rows
-from whenabouts.data.readers.durations import with_listed_durations
-from whenabouts.data.repair import EMPTY_SPAN, repair
+from whenabouts.data.readers.source import Hints
+from whenabouts.data.repair import EMPTY_SPAN, has_empty_span
 from whenabouts.data.rows import Prediction, Row, by_query
 from whenabouts.data.truth import Truth
 from whenabouts.errors import InputError, some_of
@@ -26,7 +26,7 @@ def evaluate(
     `fps` and `durations` are as for `import_labels`.
     """
     labels_file, predictions_file = Location.of(labels), Location.of(predictions)
-    rows = with_listed_durations(read_rows(labels_file, fps=fps), durations)
+    rows = load_labels(labels, Hints(fps), durations).rows
     groups = _scorable(rows, labels_file)
     by_id = {prediction.id: prediction for prediction in read_predictions(predictions_file)}
     matched = _match([group[0] for group in groups], by_id, predictions_file)
@@ -47,13 +47,13 @@ def evaluate(
 
 def _scorable(rows: list[Row], file: Location) -> list[list[Row]]:
     """The queries that have an exact span, each with its right answers fitted to the video."""
-    exact, repairs = repair([row for row in rows if row.span is not None])
+    exact = [row for row in rows if row.span is not None]
     if not exact:
         raise InputError(f"{file} has no exact span to score against. Give labels with start and end.")
     if len(exact) < len(rows):
         log.warning("%s: %d of %d rows have no exact span and are left out.", file, len(rows) - len(exact), len(rows))
-    if repairs[EMPTY_SPAN]:
-        log.warning("%s: %s count as misses (%d).", file, EMPTY_SPAN, repairs[EMPTY_SPAN])
+    if empty := sum(map(has_empty_span, exact)):
+        log.warning("%s: %s count as misses (%d).", file, EMPTY_SPAN, empty)
     return by_query(exact)
 
 

@@ -1,6 +1,7 @@
 """A run folder: what it holds, and whether a command may go on with it."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,10 +9,12 @@ from whenabouts.data.predictions import write_predictions
 from whenabouts.data.writers import write_rows
 from whenabouts.engine.journal import Epoch
 from whenabouts.errors import InputError, some_of
+from whenabouts.outputs import Input, refuse_replacing
 from whenabouts.run import Outcome
-from whenabouts.settings import FREE_SECTIONS, Flat, Settings, flatten, resolve
+from whenabouts.saved import FILES as MODEL_FILES
+from whenabouts.settings import FREE_SECTIONS, Flat, Settings, flatten, input_files, resolve
 from whenabouts.storage import Location
-from whenabouts.versions import read_versioned, write_versioned
+from whenabouts.versions import RUN_FORMAT, read_versioned, write_versioned
 from whenabouts.yaml_files import read_yaml
 
 Result = dict[str, Any]
@@ -20,6 +23,7 @@ SETTINGS, STATE, RESULT, HISTORY = "settings.yaml", "run.json", "result.json", "
 PSEUDO_LABELS, CHECKPOINTS = "pseudo_labels.jsonl", "checkpoints"
 TRIALS = "trials"  # What a campaign has in place of these.
 VAL_PREDICTIONS, TEST_PREDICTIONS = "val_predictions.jsonl", "test_predictions.jsonl"
+FILES = (SETTINGS, STATE, RESULT, HISTORY, PSEUDO_LABELS, VAL_PREDICTIONS, TEST_PREDICTIONS, *MODEL_FILES)
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,25 @@ class RunFolder:
     def settings(self) -> Settings:
         if not (self.location / SETTINGS).exists():
             raise InputError(f"{self.location} is not a run folder: it has no {SETTINGS}.")
-        return resolve(flatten(read_yaml(self.location / SETTINGS)))
+        return resolve(flatten(read_yaml(self.location / SETTINGS)), self.format_version)
 
     def state(self) -> dict[str, Any]:
         """The data's fingerprints and the MLflow run. It is empty for a run that has not begun."""
-        return read_versioned(self.location / STATE)
+        return read_versioned(self.location / STATE, RUN_FORMAT)
+
+    @property
+    def format_version(self) -> int:
+        return int(self.state().get("format_version", RUN_FORMAT))
+
+    def own_files(self) -> list[Location]:
+        """Those that the run has written. The folder may hold others."""
+        return [self.location / info.base_name for info in self.location.files() if info.base_name in FILES]
+
+    def inputs(self) -> Iterator[Input]:
+        """Its own files and its data, which no command on this run may replace."""
+        yield from self.own_files()
+        if (self.location / SETTINGS).exists():
+            yield from input_files(flatten(read_yaml(self.location / SETTINGS)))
 
     def result(self) -> Result:
         if not self.is_finished:
@@ -56,19 +74,23 @@ class RunFolder:
     def history(self) -> list[Epoch]:
         return [Epoch(**json.loads(line)) for line in (self.location / HISTORY).read_bytes().splitlines()]
 
+    def refuse_foreign_files(self) -> None:
+        if not self.state():
+            refuse_replacing(self.location, (*FILES, CHECKPOINTS, TRIALS), "a run")
+
     def refuse_other_settings(self, settings: Settings) -> None:
-        if self.state():
+        self.refuse_foreign_files()
+        if (self.location / SETTINGS).exists():
             refuse_changes(self.location, self.settings().flat(), settings.flat())
-        elif theirs := [name for name in (RESULT, HISTORY, CHECKPOINTS, TRIALS) if (self.location / name).exists()]:
-            raise InputError(f"{self.location} is not a run, and its {theirs[0]} could be lost. Choose another --out.")
 
     def refuse_other_data(self, fingerprints: dict[str, str]) -> None:
         refuse_changed_data(self.location, self.state().get("fingerprints", fingerprints), fingerprints)
 
     def begin(self, settings: Settings, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
-        (self.location / SETTINGS).write_bytes(settings.to_yaml())
+        """`run.json` comes first, and marks the folder's files as the run's own."""
         state = {"fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
-        write_versioned(self.location / STATE, state)
+        write_versioned(self.location / STATE, state, settings.format_version)
+        (self.location / SETTINGS).write_bytes(settings.to_yaml())
 
     def finish(self, outcome: Outcome, seconds: float) -> Result:
         """`result.json` comes last, so a folder that has it is whole."""

@@ -12,26 +12,26 @@ log = logging.getLogger("whenabouts")
 
 QUIET_SECONDS = 5.0
 
-_notes: ContextVar[list[str] | None] = ContextVar("notes", default=None)
+_collector: ContextVar[tuple[list[str], bool] | None] = ContextVar("notes", default=None)
 
 
 def warn(message: str) -> None:
     """Logs a reason to doubt a result. Inside `collecting_notes`, it is also kept, to be stored with that result."""
-    if (notes := _notes.get()) is not None:
-        if message in notes:
-            return
+    notes, quietly = _collector.get() or ([], False)
+    if message not in notes:
         notes.append(message)
-    log.warning("%s", message)
+        if not quietly:
+            log.warning("%s", message)
 
 
 @contextmanager
-def collecting_notes() -> Iterator[list[str]]:
+def collecting_notes(*, quietly: bool = False) -> Iterator[list[str]]:
     notes: list[str] = []
-    token = _notes.set(notes)
+    token = _collector.set((notes, quietly))
     try:
         yield notes
     finally:
-        _notes.reset(token)
+        _collector.reset(token)
 
 
 class Pulse:

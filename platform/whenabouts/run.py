@@ -10,6 +10,7 @@ from torch import Tensor
 from whenabouts.data.batches import Loader
 from whenabouts.data.dataset import Dataset, load_dataset
 from whenabouts.data.rows import Prediction, Row
+from whenabouts.data.text import text_encoder
 from whenabouts.engine.checkpoint import snapshot
 from whenabouts.engine.journal import Epoch, Journal
 from whenabouts.engine.judge import Exam, HiddenSpans, in_seconds
@@ -21,6 +22,8 @@ from whenabouts.models.inference import ranked_spans
 from whenabouts.predictor import as_predictions
 from whenabouts.saved import SavedModel
 from whenabouts.settings import Settings
+
+MOST_CONFIDENCE = 0.999  # A confidence of 1 marks a span that a person gave or accepted.
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,15 @@ class Outcome:
 
 def prepare(settings: Settings) -> Dataset:
     """Reads, checks and packs the data. Whatever a user can get wrong is refused here, before any worker starts."""
-    dataset = load_dataset(settings.data, settings.labels, settings.seed, settings.model)
+    dataset = dataset_of(settings)
     check(settings, dataset)
+    return dataset
+
+
+def dataset_of(settings: Settings) -> Dataset:
+    dataset = load_dataset(settings.data, settings.labels, settings.seed, settings.model, settings.format_version)
+    if encoder := settings.method.clusters_with:
+        return replace(dataset, corpus=dataset.corpus.with_cluster_vectors(text_encoder(encoder)))
     return dataset
 
 
@@ -83,7 +93,7 @@ def fit(settings: Settings, dataset: Dataset, journal: Journal, device: torch.de
         as_predictions(val_QK3, val.questions),
         as_predictions(test_QK3, test.questions),
         history,
-        result | {"notes": _notes(result)},
+        result | {"notes": _notes(result) + dataset.notes},
     )
 
 
@@ -135,7 +145,9 @@ def _as_rows(label_N3: Tensor, rows: list[Row]) -> list[Row]:
 def _labelled(row: Row, start: float, end: float, confidence: float) -> Row:
     """An exact span stays as it was given, and a row that got no pseudo-label stays without a span."""
     if row.span or np.isnan(start):
-        return replace(row, confidence=1.0 if row.span else None)
+        is_an_earlier_runs = row.is_pseudo_label and row.pseudo_start is not None
+        return row if is_an_earlier_runs else replace(row, confidence=1.0 if row.span else None)
     if row.clip and start - 1e-3 <= row.clip[0] and row.clip[1] <= end + 1e-3:  # Rounding must not lose the click.
         start, end = min(start, row.clip[0]), max(end, row.clip[1])
-    return replace(row, start=start, end=end, confidence=confidence)
+    confidence = min(confidence, MOST_CONFIDENCE)
+    return replace(row, start=start, end=end, confidence=confidence, pseudo_start=start, pseudo_end=end)

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,14 @@ from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, Validat
 
 from whenabouts.data.budget import Budget
 from whenabouts.data.dataset import DataSettings
+from whenabouts.data.features import feature_files
 from whenabouts.errors import InputError
 from whenabouts.methods import DEFAULT_METHOD, METHODS
 from whenabouts.methods.base import Method, TrainSettings
 from whenabouts.models import ModelSettings, model_class
 from whenabouts.section import Section
-from whenabouts.storage import Location, PathLike, is_uri, scrubbed
+from whenabouts.storage import Location, PathLike, is_uri, listed, scrubbed
+from whenabouts.versions import RUN_FORMAT
 from whenabouts.yaml_files import parse_yaml, read_yaml
 
 Flat = dict[str, Any]
@@ -24,6 +26,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans")
 NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
+SECTIONS = ("data", "labels", "method", "model", "train", "cluster", "tracking")
 FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
 
 
@@ -60,6 +63,8 @@ class Settings(Section):
     cluster: ClusterSettings
     tracking: TrackingSettings
     seed: NonNegativeInt = 0
+    format_version: int = Field(RUN_FORMAT, exclude=True)
+    """No key sets it. A run or campaign keeps the rules of the format that it began with."""
 
     def flat(self) -> Flat:
         """Every setting under its dotted key, fit to be stored or shown: URIs lose their credentials."""
@@ -68,7 +73,7 @@ class Settings(Section):
     def to_yaml(self) -> bytes:
         """A job file that gives these settings again."""
         flat = self.flat()
-        sections = {name: _under(f"{name}.", flat) or flat[name] for name in type(self).model_fields}
+        sections = {name: _under(f"{name}.", flat) or flat[name] for name in (*SECTIONS, "seed")}
         return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True).encode()
 
 
@@ -84,7 +89,7 @@ def given_settings(job: PathLike | None, overrides: Overrides = ()) -> Flat:
     return given | anchored(changes, os.getcwd())
 
 
-def resolve(given: Flat) -> Settings:
+def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
     """Checks dotted keys and fills in the defaults, which depend on the method and the model."""
     method_name = given.get("method.name", DEFAULT_METHOD)
     if not isinstance(method_name, str) or method_name not in METHODS:
@@ -94,9 +99,7 @@ def resolve(given: Flat) -> Settings:
     defaults = {f"train.{key}": value for key, value in model.train_defaults.items()}
     values = defaults | given | {"method.name": method_name, "model.name": model_name}
 
-    sections: dict[str, Any] = {
-        name: field.annotation for name, field in Settings.model_fields.items() if name != "seed"
-    }
+    sections: dict[str, Any] = {name: Settings.model_fields[name].annotation for name in SECTIONS}
     sections |= {"method": METHODS[method_name], "model": model.Settings}
     known = ["seed", *(f"{name}.{key}" for name, section in sections.items() for key in section.model_fields)]
     for key in values:
@@ -106,10 +109,21 @@ def resolve(given: Flat) -> Settings:
             raise InputError(f"Unknown setting {key}{owner.get(key.partition('.')[0], '')}. Did you mean {nearest}?")
 
     parts = {name: checked(section, _under(f"{name}.", values), f"{name}.") for name, section in sections.items()}
-    settings: Settings = checked(Settings, parts | {"seed": values.get("seed", 0)}, "")
+    settings: Settings = checked(
+        Settings, parts | {"seed": values.get("seed", 0), "format_version": format_version}, ""
+    )
     if settings.cluster.workers > 1 and not settings.cluster.ray:
         raise InputError("cluster.workers must be 1 when cluster.ray is false.")
     return settings
+
+
+def input_files(flat: Flat) -> Iterator[PathLike | Location]:
+    """Every file that those settings name, or that their local features are read from."""
+    for key in PATH_KEYS + NAME_OR_PATH_KEYS:
+        paths = listed(flat.get(key) or [])
+        yield from paths
+        if key == "data.features":
+            yield from feature_files([path for path in paths if not is_uri(str(path))])
 
 
 def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Flat:

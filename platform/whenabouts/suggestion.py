@@ -9,14 +9,15 @@ import torch
 
 from whenabouts.data.readers import read_rows
 from whenabouts.data.rows import Row
-from whenabouts.data.text import text_encoder
-from whenabouts.data.writers import write_rows
+from whenabouts.data.writers import encode_rows
 from whenabouts.errors import InputError
 from whenabouts.folder import PSEUDO_LABELS, RunFolder
 from whenabouts.methods.pfu.clusters import cluster
+from whenabouts.outputs import OutputFile
 from whenabouts.predictor import Predictor
 from whenabouts.progress import log
-from whenabouts.run import prepare
+from whenabouts.run import MOST_CONFIDENCE, prepare
+from whenabouts.saved import SavedModel
 from whenabouts.storage import Location, PathLike
 
 SAME_MEANING = 0.8
@@ -29,20 +30,22 @@ def suggest(run: PathLike, count: int, out: PathLike | None = None) -> list[Row]
     """
     if count < 1:
         raise InputError(f"count must be at least 1, not {count}.")
-    if out is not None and Location.of(out).exists() and any(row.span for row in read_rows(out)):
-        raise InputError(f"{Location.of(out)} has exact spans, which would be lost. Choose another --out.")
     folder = RunFolder(Location.of(run))
+    output = None if out is None else OutputFile.of(out, folder.inputs())
     rows = _with_confidence(folder, run)
     if all(row.confidence == 1 for row in rows):
         raise InputError(f"Every training row of {folder.location} already has an exact span.")
     queries = sorted({row.query for row in rows})
-    vectors = [each[0] for each in text_encoder(folder.settings().data.text_encoder).encode(queries)]
+    vectors = [each[0] for each in SavedModel.read(folder.location).load_text_encoder().encode(queries)]
     meaning = dict(zip(queries, cluster(torch.from_numpy(np.stack(vectors)), SAME_MEANING).tolist(), strict=True))
-    chosen = [replace(row, start=None, end=None, confidence=None) for row in choose(rows, meaning, count)]
+    chosen = [
+        replace(row, start=None, end=None, confidence=None, pseudo_start=None, pseudo_end=None)
+        for row in choose(rows, meaning, count)
+    ]
     if len(chosen) < count:
         log.warning("Only %d training rows have no exact span.", len(chosen))
-    if out is not None:
-        write_rows(chosen, out, blanks=("start", "end"))
+    if output:
+        output.write(encode_rows(chosen, output.location, blanks=("start", "end")))
     return chosen
 
 
@@ -78,4 +81,4 @@ def _with_confidence(folder: RunFolder, run: PathLike) -> list[Row]:
     settings = folder.settings()
     rows = prepare(settings).train
     scores = {each.id: each.spans[0][2] for each in Predictor(run).predict(rows, settings.data.features, top_k=1)}
-    return [replace(row, confidence=1.0 if row.span else min(scores[row.id], 0.999)) for row in rows]
+    return [replace(row, confidence=1.0 if row.span else min(scores[row.id], MOST_CONFIDENCE)) for row in rows]

@@ -5,20 +5,21 @@ from typing import Any
 from whenabouts.errors import InputError
 from whenabouts.storage import Location
 
-FORMAT_VERSION = 1
+RUN_FORMAT = 2
+"""Of runs and campaigns. Format 1 drew its held-out videos from the seed."""
 
 
-def write_versioned(file: Location, content: dict[str, Any]) -> None:
-    file.write_json({"format_version": FORMAT_VERSION} | content)
+def write_versioned(file: Location, content: dict[str, Any], version: int = 1) -> None:
+    file.write_json({"format_version": version} | content)
 
 
-def read_versioned(file: Location) -> dict[str, Any]:
+def read_versioned(file: Location, newest: int = 1) -> dict[str, Any]:
     """Empty if there is no such file."""
     if not file.exists():
         return {}
     content = file.read_json()
     if not isinstance(content, dict) or not isinstance(version := content.get("format_version"), int):
         raise InputError(f"{file} is damaged, or is not from Whenabouts: it gives no format_version.")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise InputError(f"{file} has format {version}. Upgrade Whenabouts to read it.")
     return content

@@ -7,7 +7,7 @@ import torch
 
 import whenabouts
 from helpers import QUICK, fitted, random_inputs, untrained_stages
-from whenabouts import InputError, Row, read_rows
+from whenabouts import Row, read_rows
 from whenabouts.data.corpus import Split
 from whenabouts.data.synthetic import Sizes, write_synthetic
 from whenabouts.data.writers import write_rows
@@ -126,5 +126,3 @@ def test_suggested_rows_can_be_filled_in_and_trained_on(method, data, tmp_path):
 
     write_rows([truth[row.id] for row in asked[:4]] + asked[4:], file)
     assert fitted(given | {"data.spans": str(file)}).result["labels"]["exact"] == 12 + 4
-    with pytest.raises(InputError, match="would be lost"):
-        whenabouts.suggest(tmp_path / "run", 5, file)

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from helpers import first_rows, fitted, job, untrained_stages
+from whenabouts import predict
 from whenabouts.engine.loop import loss_terms
 from whenabouts.methods.pfu import clusters, losses
-from whenabouts.predictor import SavedModel, predict
+from whenabouts.saved import SavedModel
 from whenabouts.storage import Location
 
 

@@ -24,17 +24,18 @@ def tune(
     """
     if trials is not None and trials < 1:
         raise InputError(f"trials must be at least 1, not {trials}.")
-    plan, folder = Plan.of(space, job, overrides), CampaignFolder(Location.of(out))
+    folder = CampaignFolder(Location.of(out))
+    plan = Plan.of(space, job, overrides, folder.format_version)
     cluster, each = plan.first().cluster, trials or (DEFAULT_TRIALS if plan.space.searched else 1)
     refuse_too_many_workers(cluster)
-    fingerprints = plan.check_data()
+    fingerprints, notes = plan.check_data()
     folder.refuse_another(plan, fingerprints)
     from whenabouts.tracking.campaign import CampaignRecord  # MLflow takes seconds to import.
 
     with locked(folder.location):
         folder.refuse_another(plan, fingerprints)
         with CampaignRecord(plan, folder) as record:
-            folder.begin(plan, fingerprints, record.parent.id)
+            folder.begin(plan, fingerprints, notes, record.parent.id)
             if not folder.is_complete(each):
                 with (
                     connected(cluster.address, plan.probes()),

@@ -7,18 +7,16 @@ from statistics import median
 from typing import Any
 
 from whenabouts.data.features import Features
-from whenabouts.data.readers import read_records
-from whenabouts.data.readers.durations import with_listed_durations
-from whenabouts.data.readers.native import to_rows
+from whenabouts.data.loading import load_labels
+from whenabouts.data.plausibility import differs
 from whenabouts.data.readers.source import Hints
-from whenabouts.data.repair import repair
 from whenabouts.data.rows import Row, by_query
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError, some_of
-from whenabouts.progress import tracked
+from whenabouts.progress import collecting_notes, tracked
 from whenabouts.storage import PathLike
 
-STEP_SLACK, SHARE_SLACK = 2.0, 0.1
+STEP_SLACK = 2.0
 
 
 def check_data(
@@ -31,25 +29,24 @@ def check_data(
     window_seconds: float | None = None,
 ) -> dict[str, Any]:
     """Counts the rows by kind, and lists `repairs`, `warnings`, and the `problems` that would stop a run."""
-    rows = with_listed_durations(to_rows(read_records(labels, Hints(fps))), durations)
-    lengths = {row.video: row.duration for row in rows} | {row.video: row.duration for row in rows if row.duration}
-    kinds = Counter(_kind(row) for row in rows)
-    report: dict[str, Any] = {"rows": len(rows), "queries": len(by_query(rows)), "videos": len(lengths)}
-    report |= {kind: kinds[kind] for kind in ("exact", "clips", "clicks", "unlabelled")}
+    report: dict[str, Any] = {}
     problems: list[str] = []
-    warnings: list[str] = []
-    if torn := sorted(
-        {row.video for row in rows if row.duration and abs(row.duration - (lengths[row.video] or 0)) > 1}
-    ):
-        warnings.append(f"The rows of video {some_of(torn)} disagree on its duration.")
-    if features:
-        report["feature_width"] = _check_features(
-            Features(features, Timing(step_seconds, window_seconds)), lengths, problems, warnings
-        )
-    elif unknown := [video for video, duration in lengths.items() if duration is None]:
-        warnings.append(f"Video {some_of(unknown)} has no duration. It must then come from the features.")
-    timed = [row if row.duration else replace(row, duration=lengths[row.video]) for row in rows]
-    return report | {"repairs": dict(repair(timed)[1]), "warnings": warnings, "problems": problems}
+
+    def with_video_durations(rows: list[Row]) -> list[Row]:
+        lengths = {row.video: row.duration for row in rows} | {row.video: row.duration for row in rows if row.duration}
+        if features:
+            source = Features(features, Timing(step_seconds, window_seconds))
+            report["feature_width"] = _check_features(source, lengths, problems, warnings)
+        elif unknown := [video for video, duration in lengths.items() if duration is None]:
+            warnings.append(f"Video {some_of(unknown)} has no duration. It must then come from the features.")
+        return [row if row.duration else replace(row, duration=lengths[row.video]) for row in rows]
+
+    with collecting_notes(quietly=True) as warnings:
+        loaded = load_labels(labels, Hints(fps), durations, with_video_durations)
+    rows, kinds = loaded.rows, Counter(map(_kind, loaded.rows))
+    counts = {"rows": len(rows), "queries": len(by_query(rows)), "videos": len({row.video for row in rows})}
+    counts |= {kind: kinds[kind] for kind in ("exact", "clips", "clicks", "unlabelled")}
+    return counts | report | {"repairs": dict(loaded.repairs), "warnings": warnings, "problems": problems}
 
 
 def _kind(row: Row) -> str:
@@ -87,7 +84,7 @@ def _odd_step_counts(timed: dict[str, tuple[int, float]], timing: Timing) -> lis
     warnings = []
     for video, (steps, duration) in timed.items():
         covered = timing.duration(steps) or steps * step
-        if abs(covered - duration) > max(STEP_SLACK * step, SHARE_SLACK * duration):
+        if differs(covered, duration, STEP_SLACK * step):
             warnings.append(
                 f"Video {video} has {steps} steps, which at {step:.3g} s a step cover {covered:.1f} s, "
                 f"but its duration is {duration:.1f} s."

@@ -19,9 +19,10 @@ def demo(out: PathLike) -> Result:
     data = folder.location / "data"
     if not folder.location.is_local:
         raise InputError("The demo writes to a local folder. Give --out a path.")
+    folder.refuse_foreign_files()
     if not (data / JOB).exists():
-        if folder.state() or (data / "train.jsonl").exists():
-            raise InputError(f"{folder.location} holds another run or other data. Give --out a new folder.")
+        if folder.state():
+            raise InputError(f"{folder.location} holds another run. Give --out a new folder.")
         log.info("Generating a data set in %s", data)
         (data / JOB).write_bytes(yaml.safe_dump(write_synthetic(data, Sizes()) | FROM_CLICKS, sort_keys=False).encode())
     return train((data / JOB).path, out=out)

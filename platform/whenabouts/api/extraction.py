@@ -8,11 +8,14 @@ from urllib.parse import quote
 import numpy as np
 
 from whenabouts.cluster.start import connected
+from whenabouts.data.containers import SUFFIXES
 from whenabouts.data.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
-from whenabouts.data.origin import Extracted, Origin
+from whenabouts.data.origin import MANIFEST, RECORDS, Extracted, Origin
+from whenabouts.data.pack import Vectors
 from whenabouts.data.rows import VIDEO_EXTENSIONS
 from whenabouts.errors import InputError
 from whenabouts.lock import locked
+from whenabouts.outputs import OutputFile, refuse_replacing
 from whenabouts.progress import log
 from whenabouts.storage import Location, PathLike, is_uri, without_secrets
 
@@ -40,24 +43,28 @@ def extract(
         report = {"extracted": [], "kept": [video for video in files if video not in pending], "problems": []}
         if not pending:
             return report
-        ImageTextEncoder(name).check()
+        ImageTextEncoder(name).check_name()
         origin.write(folder)
         with connected(None):
             from whenabouts.cluster.extract import encode_on_ray
 
             for done, (video, result) in enumerate(encode_on_ray(pending, origin, workers), start=1):
+                file = pending[video]
                 if isinstance(result, InputError):
                     report["problems"].append(str(result))
                 else:
-                    content = io.BytesIO()
-                    np.save(content, result[0])
-                    (folder / f"{video}.npy").write_bytes(content.getvalue())
-                    Extracted(result[1], _address(videos, pending[video]), pending[video].info().size).write(
-                        folder, video
-                    )
+                    _write(folder, video, result[0], Extracted(result[1], _address(videos, file), file.info().size))
                     report["extracted"].append(video)
                 log.info("[%d/%d] %s%s", done, len(pending), video, " failed" * isinstance(result, InputError))
     return report
+
+
+def _write(folder: Location, video: str, features_TD: Vectors, record: Extracted) -> None:
+    """An array that has no record may be the user's own."""
+    content, file = io.BytesIO(), folder / f"{video}.npy"
+    np.save(content, features_TD)
+    (file.write_bytes if Extracted.read(folder, video) else OutputFile(file).write)(content.getvalue())
+    record.write(folder, video)
 
 
 def _video_files(where: Location) -> dict[str, Location]:
@@ -79,10 +86,11 @@ def _video_files(where: Location) -> dict[str, Location]:
 
 
 def _refuse_other_features(folder: Location, origin: Origin) -> None:
-    there = Origin.read(folder)
-    is_foreign = there is None and any(info.extension == "npy" for info in folder.files())
-    if is_foreign or there not in (None, origin):
-        raise InputError(f"{folder} holds {there or 'other features'}, not {origin}. Choose another --out.")
+    if (there := Origin.read(folder)) is None:
+        # Arrays from elsewhere would pass for this encoder's, so any of them is in the way.
+        refuse_replacing(folder, (MANIFEST, RECORDS, *(f"*.{suffix}" for suffix in SUFFIXES)), "from `extract`")
+    elif there != origin:
+        raise InputError(f"{folder} holds {there}, not {origin}. Choose another --out.")
 
 
 def _is_done(folder: Location, video: str, file: Location) -> bool:

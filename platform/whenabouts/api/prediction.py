@@ -1,14 +1,21 @@
-"""Answers to the queries of a label file."""
+"""A run's answers to the queries of a label file, or to sentences about a raw video."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
-from whenabouts.data.predictions import write_predictions
+from whenabouts.data.features import feature_files
+from whenabouts.data.plausibility import check_durations
+from whenabouts.data.predictions import encode_predictions
 from whenabouts.data.readers import read_rows
 from whenabouts.data.rows import Prediction
 from whenabouts.errors import InputError
+from whenabouts.folder import RunFolder
 from whenabouts.models.inference import RANKED_SPANS
+from whenabouts.outputs import Input, OutputFile
 from whenabouts.predictor import Predictor
 from whenabouts.storage import Location, PathLike
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xls")
 
 
 def predict(
@@ -20,10 +27,29 @@ def predict(
     top_k: int = RANKED_SPANS,
 ) -> list[Prediction]:
     """Ranked spans for each query in a label file, also written to `out` if given."""
-    if out is not None and Location.of(out) == Location.of(queries):
-        raise InputError(f"--out would replace {Location.of(queries)}. Choose another name.")
+    output = _output(out, run, chain([queries], feature_files(features)))
     rows = read_rows(queries)
-    predictions = Predictor(run).predict(rows, features, top_k=top_k)
-    if out is not None:
-        write_predictions(predictions, out)
+    check_durations(rows, Location.of(queries))
+    return _written(Predictor(run).predict(rows, features, top_k=top_k), output)
+
+
+def predict_in_video(
+    run: PathLike, video: PathLike, sentences: Sequence[str], out: PathLike | None, top_k: int
+) -> list[Prediction]:
+    output, predictor = _output(out, run, [video]), Predictor(run)
+    return _written(predictor.find(predictor.encode(video), sentences, top_k=top_k), output)
+
+
+def _output(out: PathLike | None, run: PathLike, inputs: Iterable[Input]) -> OutputFile | None:
+    if out is None:
+        return None
+    output = OutputFile.of(out, chain(inputs, RunFolder(Location.of(run)).inputs()))
+    if output.location.name.lower().endswith(TABLE_SUFFIXES):
+        raise InputError(f"Predictions are JSONL, and {output.location} would not be a table. End its name in .jsonl.")
+    return output
+
+
+def _written(predictions: list[Prediction], output: OutputFile | None) -> list[Prediction]:
+    if output:
+        output.write(encode_predictions(predictions))
     return predictions

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from whenabouts.campaign.folder import CampaignFolder
 from whenabouts.errors import InputError
 from whenabouts.folder import RunFolder
+from whenabouts.outputs import OutputFile
 from whenabouts.progress import log
 from whenabouts.reports.page import render
 from whenabouts.storage import Location, PathLike, listed
@@ -16,7 +17,8 @@ def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> None:
     folders, file = [Location.of(run) for run in listed(runs)], Location.of(out)
     if not folders or not file.name.lower().endswith((".html", ".htm")):
         raise InputError("Give at least one run folder, and an --out that ends in .html.")
-    file.write_bytes(render(folders).encode())
+    inputs = (each for folder in folders for each in RunFolder(folder).inputs())
+    OutputFile.of(out, inputs).write(render(folders).encode())
     from whenabouts.tracking.record import attach
 
     for folder in folders:

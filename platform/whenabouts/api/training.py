@@ -11,7 +11,7 @@ from whenabouts.folder import Result, RunFolder
 from whenabouts.lock import locked
 from whenabouts.progress import log
 from whenabouts.run import Outcome, fit, prepare
-from whenabouts.settings import Overrides, Settings, flatten, load_settings
+from whenabouts.settings import Overrides, Settings, flatten, given_settings, resolve
 from whenabouts.storage import Location, PathLike
 from whenabouts.tracking.store import Store
 
@@ -23,7 +23,8 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
     The same call on an unfinished run resumes it, and on a finished run returns its result.
     """
     began = time.monotonic()
-    settings, folder = load_settings(job, overrides), RunFolder(Location.of(out))
+    folder = RunFolder(Location.of(out))
+    settings = resolve(given_settings(job, overrides), folder.format_version)
     folder.refuse_other_settings(settings)
     refuse_too_many_workers(settings.cluster)
     dataset = prepare(settings)
@@ -43,6 +44,7 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
             with record:
                 folder.begin(settings, dataset.fingerprints, record.id)
                 record.params(settings.flat() | flatten({"fingerprint": dataset.fingerprints}))
+                record.notes(dataset.notes)
                 folder.finish(_fit(settings, dataset, folder, _told_once(record.epoch)), time.monotonic() - began)
         if record.status != "FINISHED":
             record.finish_run(folder)

@@ -3,20 +3,22 @@
 import json
 import re
 from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
 from statistics import mean, stdev
 from typing import Any, Literal
 
 from whenabouts.campaign.plan import Plan
 from whenabouts.campaign.space import CLICK_LIFT, Space
 from whenabouts.data.spreadsheet import csv_bytes
-from whenabouts.errors import InputError
 from whenabouts.folder import TRIALS, RunFolder, refuse_changed_data, refuse_changes
+from whenabouts.outputs import refuse_replacing
 from whenabouts.settings import Flat, flatten
 from whenabouts.storage import Location, scrubbed
-from whenabouts.versions import read_versioned, write_versioned
+from whenabouts.versions import RUN_FORMAT, read_versioned, write_versioned
 
 STATE, TABLE, BEST, IMPORTANCES, STUDY = "campaign.json", "trials.csv", "best.yaml", "importances.json", "optuna.db"
 TRIAL = "trial.json"
+FILES = (STATE, TABLE, BEST, "best-[0-9][0-9]*.yaml", IMPORTANCES, STUDY)
 
 
 @dataclass
@@ -42,7 +44,16 @@ class CampaignFolder:
 
     def state(self) -> dict[str, Any]:
         """It is empty for a campaign that has not begun."""
-        return read_versioned(self.location / STATE)
+        return read_versioned(self.location / STATE, RUN_FORMAT)
+
+    @property
+    def format_version(self) -> int:
+        return int(self.state().get("format_version", RUN_FORMAT))
+
+    def own_files(self) -> list[Location]:
+        """Those at its top that the campaign has written. The folder may hold others."""
+        names = [info.base_name for info in self.location.files()]
+        return [self.location / name for name in names if any(fnmatchcase(name, pattern) for pattern in FILES)]
 
     def space(self) -> Space:
         return Space(**self.state()["space"])
@@ -73,12 +84,12 @@ class CampaignFolder:
             before, now = ({"settings": s["settings"], **s["space"]} for s in (state, _identity(plan)))
             refuse_changes(self.location, *(flatten(each.pop("settings")) | flatten(each) for each in (before, now)))
             refuse_changed_data(self.location, state["fingerprints"], fingerprints)
-        elif theirs := [name for name in (TABLE, BEST, TRIALS, "run.json") if (self.location / name).exists()]:
-            raise InputError(f"{self.location} is not a campaign, and already has a {theirs[0]}. Choose another --out.")
+        else:
+            refuse_replacing(self.location, (*FILES, TRIALS, "run.json"), "a campaign")
 
-    def begin(self, plan: Plan, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
-        state = {"fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
-        write_versioned(self.location / STATE, state | _identity(plan))
+    def begin(self, plan: Plan, fingerprints: dict[str, str], notes: list[str], mlflow_run_id: str) -> None:
+        state = {"fingerprints": fingerprints, "notes": notes, "mlflow_run_id": mlflow_run_id}
+        write_versioned(self.location / STATE, state | _identity(plan), plan.format_version)
 
     def write(self, trial: Trial) -> None:
         (self.of_trial(trial.number) / TRIAL).write_json(asdict(trial))

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from whenabouts.campaign.space import CLICK_LIFT, Cell, Range, Space
-from whenabouts.data.dataset import Dataset, load_dataset
+from whenabouts.data.dataset import Dataset
 from whenabouts.errors import InputError
 from whenabouts.progress import log
-from whenabouts.run import check
+from whenabouts.run import check, dataset_of
 from whenabouts.settings import Flat, Overrides, Settings, given_settings, resolve
 from whenabouts.storage import PathLike
+from whenabouts.versions import RUN_FORMAT
 
 DATASETS_KEPT = 8
 
@@ -17,14 +18,17 @@ DATASETS_KEPT = 8
 class Plan:
     space: Space
     given: Flat
+    format_version: int = RUN_FORMAT
     _datasets: dict[str, Dataset] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, space_file: PathLike, job: PathLike | None, overrides: Overrides) -> "Plan":
+    def of(
+        cls, space_file: PathLike, job: PathLike | None, overrides: Overrides, format_version: int = RUN_FORMAT
+    ) -> "Plan":
         space, typed = Space.read(space_file), given_settings(None, overrides)
         for key in typed.keys() & space.space.keys():
             log.warning("%s is in the search space, so the value on the command line is not used.", key)
-        plan = cls(space, given_settings(job) | space.settings | typed)
+        plan = cls(space, given_settings(job) | space.settings | typed, format_version)
         if not plan.probes()[0].cluster.ray:
             raise InputError("A campaign runs on Ray. Leave out cluster.ray=false.")
         return plan
@@ -35,7 +39,8 @@ class Plan:
         return [self.job(cell, self._first_values | one) for cell in self.space.cells() for one in extremes or [{}]]
 
     def job(self, cell: Cell, values: Flat) -> Settings:
-        return resolve(self.given | cell.changes | values | ({"seed": self.space.seeds[0]} if self.space.seeds else {}))
+        seed = {"seed": self.space.seeds[0]} if self.space.seeds else {}
+        return resolve(self.given | cell.changes | values | seed, self.format_version)
 
     def first(self, cell: Cell | None = None) -> Settings:
         return self.job(cell or self.space.cells()[0], self._first_values)
@@ -51,19 +56,22 @@ class Plan:
 
     def dataset(self, settings: Settings) -> Dataset:
         """Trials that see the same labels share one."""
-        key = repr([settings.data, settings.labels, settings.seed, settings.model.recipe])
+        key = repr(
+            [settings.data, settings.labels, settings.seed, settings.model.recipe, settings.method.clusters_with]
+        )
         if key not in self._datasets:
             if len(self._datasets) == DATASETS_KEPT:
                 del self._datasets[next(iter(self._datasets))]
-            self._datasets[key] = load_dataset(settings.data, settings.labels, settings.seed, settings.model)
+            self._datasets[key] = dataset_of(settings)
         return self._datasets[key]
 
-    def check_data(self) -> dict[str, str]:
-        """Returns the data's fingerprints. A cell whose labels do not suit it fails later, unless all would."""
-        problems = {}
+    def check_data(self) -> tuple[dict[str, str], list[str]]:
+        """The data's fingerprints and notes. A cell whose labels do not suit it fails later, unless all would."""
+        problems, notes = {}, []
         for cell in self.space.cells():
             settings = self.first(cell)
             dataset = self.dataset(settings)
+            notes += dataset.notes
             try:
                 check(settings, dataset)
                 _check_objective(self.space.objective, dataset)
@@ -73,7 +81,7 @@ class Plan:
             raise next(iter(problems.values()))
         for name, problem in problems.items():
             log.warning("The trials of %s will fail: %s", name, problem)
-        return self.dataset(self.first()).fingerprints
+        return self.dataset(self.first()).fingerprints, list(dict.fromkeys(notes))
 
     @property
     def _first_values(self) -> Flat:

@@ -24,13 +24,11 @@ def predict(
 
     Example: `whenabouts predict runs/first --video kitchen.mp4 "someone opens the fridge"`
     """
-    from whenabouts.data.predictions import prediction_line, write_predictions
+    from whenabouts.api.prediction import predict_in_video
+    from whenabouts.data.predictions import prediction_line
 
     if video and sentences and not (queries or features):
-        predictor = whenabouts.Predictor(run)
-        predictions = predictor.find(predictor.encode(video), sentences, top_k=top_k)
-        if out:
-            write_predictions(predictions, out)
+        predictions = predict_in_video(run, video, sentences, out or None, top_k)
     elif queries and features and not (video or sentences):
         predictions = whenabouts.predict(run, queries, features, out, top_k=top_k)
     else:

@@ -20,9 +20,9 @@ class Budget(Section):
     clip_seconds: PositiveFloat = 2.0
     """The length of a simulated clip."""
     sampling: Literal["uniform", "gaussian", "start"] | None = None
-    """Redraws every click: evenly, near the middle or near the start. Unset, a row's own click is kept."""
+    """Redraws the click of each row whose span is hidden: evenly, near the middle or near the start."""
     missed: Rate = 0.0
-    """The share of clicks that are moved outside their moment."""
+    """The share of those clicks that are moved outside their moment."""
 
 
 def apply_budget(rows: list[Row], budget: Budget, seed: int) -> list[Row]:
@@ -31,22 +31,18 @@ def apply_budget(rows: list[Row], budget: Budget, seed: int) -> list[Row]:
     spanned = rng.permutation([index for index, row in enumerate(rows) if row.span])
     count = round(budget.exact * len(spanned))
     kept = set(spanned[: max(count, 1) if budget.exact else 0].tolist())
-    visible = []
-    for index, row in enumerate(with_clicks(rows, budget, seed)):
-        hidden = {} if index in kept else {"start": None, "end": None}
-        if index not in kept and budget.rest == "none":
-            hidden |= {"glance": None, "glance_end": None}
-        visible.append(replace(row, **hidden))  # type: ignore[arg-type]
-    return visible
+    uniform_N3 = np.random.default_rng([seed, 1]).random((len(rows), 3)).tolist()
 
+    def without_span(index: int) -> Row:
+        if budget.rest == "none":
+            return replace(rows[index], start=None, end=None, glance=None, glance_end=None)
+        return replace(_with_click(rows[index], budget, *uniform_N3[index]), start=None, end=None)
 
-def with_clicks(rows: list[Row], budget: Budget, seed: int) -> list[Row]:
-    """Gives each row that has a span the click or clip that a person might have made in its place."""
-    luck_N3 = np.random.default_rng([seed, 1]).random((len(rows), 3))
-    return [_with_click(row, budget, *luck) for row, luck in zip(rows, luck_N3.tolist(), strict=True)]
+    return [row if index in kept else without_span(index) for index, row in enumerate(rows)]
 
 
 def _with_click(row: Row, budget: Budget, where: float, miss: float, stray: float) -> Row:
+    """The click or clip that a person might have made in place of the row's span."""
     if row.span is None or row.duration is None:
         return row
     start, end = row.span

@@ -136,3 +136,4 @@ def _pt(file: IO[bytes]) -> NDArray[Any]:
 
 
 _LOADERS = {"npy": _npy, "npz": _npz, "pt": _pt}
+SUFFIXES = tuple(_LOADERS)

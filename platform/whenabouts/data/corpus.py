@@ -12,11 +12,12 @@ from torch import Tensor
 
 from whenabouts.data.features import Features
 from whenabouts.data.pack import Pack, Vectors
+from whenabouts.data.plausibility import differs
 from whenabouts.data.preparation import Preparation
 from whenabouts.data.rows import Row
 from whenabouts.data.text import TextEncoder
-from whenabouts.errors import InputError
-from whenabouts.progress import tracked
+from whenabouts.errors import InputError, some_of
+from whenabouts.progress import tracked, warn
 
 Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -60,6 +61,8 @@ class Corpus:
     sentence_index: dict[str, int]
     probes: Pack | None = None
     """Each sentence as a vector in the space of the video's features, where those have one."""
+    cluster_vectors: Pack | None = None
+    """Each sentence as a vector of another encoder, where the method clusters sentences with one."""
 
     @classmethod
     def of(
@@ -81,9 +84,14 @@ class Corpus:
             Pack.cached([probe.identity, queries], lambda: probe.encode(queries)) if probe else None,
         )
 
+    def with_cluster_vectors(self, encoder: TextEncoder) -> "Corpus":
+        queries = list(self.sentence_index)
+        pack = Pack.cached([encoder.identity, queries, "sentence"], lambda: (v[:1] for v in encoder.encode(queries)))
+        return replace(self, cluster_vectors=pack)
+
     @property
     def packs(self) -> list[Pack]:
-        return [self.videos, self.sentences, *([self.probes] if self.probes else [])]
+        return [pack for pack in (self.videos, self.sentences, self.probes, self.cluster_vectors) if pack]
 
     def split(self, rows: list[Row]) -> Split:
         duration_N = np.array([row.duration for row in rows], dtype=float)
@@ -105,12 +113,23 @@ def with_durations(rows: list[Row], features: Features) -> list[Row]:
     """Fills in each duration that a row lacks, from the video's other rows or else from its features."""
     features.require(dict.fromkeys(row.video for row in rows))
     known = {row.video: row.duration for row in rows if row.duration is not None}
+    _check_against_extracted(known, features)
     for row in rows:
         if row.video not in known:
             if (duration := features.duration(row.video)) is None:
                 raise InputError(f"Video {row.video} has no duration. Add a duration column, or set data.step_seconds.")
             known[row.video] = duration
     return [replace(row, duration=known[row.video]) if row.duration is None else row for row in rows]
+
+
+def _check_against_extracted(durations: dict[str, float], features: Features) -> None:
+    wrong = [
+        f"{video} ({duration:g} s, not {record.duration:g} s)"
+        for video, duration in durations.items()
+        if (record := features.record(video)) and differs(duration, record.duration)
+    ]
+    if wrong:
+        warn(f"The labels give a duration that the extracted video does not have: {some_of(wrong, 3)}.")
 
 
 def _of_one_width(features: Features, videos: list[str]) -> Iterator[tuple[str, Vectors]]:

@@ -1,17 +1,15 @@
 """Per-video feature arrays, checked, of one shape, and found under any usual spelling of a video's id."""
 
-import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from whenabouts.data.containers import open_container
-from whenabouts.data.origin import Extracted, Origin
+from whenabouts.data.containers import SUFFIXES, open_container
+from whenabouts.data.origin import MANIFEST, RECORDS, Extracted, Origin
 from whenabouts.data.pack import Vectors
-from whenabouts.data.rows import VIDEO_EXTENSIONS
+from whenabouts.data.rows import plain_id
 from whenabouts.data.timing import Timing
 from whenabouts.errors import InputError, some_of
 from whenabouts.storage import Location, PathLike, listed
@@ -19,7 +17,6 @@ from whenabouts.storage import Location, PathLike, listed
 MOST_STREAM_GAP = 0.05  # Two streams may differ by this share of their steps, or by two steps.
 
 FeaturePaths = PathLike | Sequence[PathLike]
-_EXTENSION = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
 
 
 class Features:
@@ -36,11 +33,15 @@ class Features:
         self._names = [_by_spelling(container.names) for container in self._containers]
 
     def has(self, video: str) -> bool:
-        return all(video in names or _plain(video) in names for names in self._names)
+        return all(video in names or plain_id(video) in names for names in self._names)
 
     def require(self, videos: Iterable[str]) -> None:
         if missing := [video for video in videos if not self.has(video)]:
             raise InputError(f"{self.name} has no features for video {some_of(missing)}.")
+
+    def stored_name(self, video: str) -> str:
+        """The same for every spelling of a video's id."""
+        return self._entries(video)[0][1]
 
     def stamp(self, video: str) -> object:
         """Changes whenever the video's features do, and costs no reading."""
@@ -51,7 +52,7 @@ class Features:
         return record.duration if record else self.timing.duration(len(self.read(video)))
 
     def record(self, video: str) -> Extracted | None:
-        return Extracted.read(self._first, self._entries(video)[0][1]) if self._extracted_as else None
+        return Extracted.read(self._first, self.stored_name(video)) if self._extracted_as else None
 
     def read(self, video: str) -> Vectors:
         try:
@@ -63,16 +64,21 @@ class Features:
 
     def _entries(self, video: str) -> list[tuple[Any, str]]:
         pairs = zip(self._containers, self._names, strict=True)
-        return [(container, names.get(video) or names[_plain(video)]) for container, names in pairs]
+        return [(container, names.get(video) or names[plain_id(video)]) for container, names in pairs]
 
 
-def _plain(video: str) -> str:
-    """Without a video file's extension, and with accents composed, which macOS takes apart in file names."""
-    return unicodedata.normalize("NFC", _EXTENSION.sub("", video))
+def feature_files(paths: FeaturePaths) -> Iterator[Location]:
+    """Every file that those features are read from."""
+    for location in map(Location.of, listed(paths)):
+        yield location
+        if location.is_folder():
+            yield location / MANIFEST
+            yield from (location / info.base_name for info in location.files() if info.extension.lower() in SUFFIXES)
+            yield from (location / RECORDS / info.base_name for info in (location / RECORDS).files())
 
 
 def _by_spelling(names: list[str]) -> dict[str, str]:
-    return {_plain(name): name for name in names} | {name: name for name in names}
+    return {plain_id(name): name for name in names} | {name: name for name in names}
 
 
 def checked_array(array: NDArray[Any]) -> Vectors:

@@ -31,13 +31,6 @@ class ImageTextEncoder(CachedEncoder):
         model, processor = self.loaded
         return self._embedded(model.get_image_features, processor(images=images, return_tensors="pt"))
 
-    def check(self, sentences: list[str] | None = None) -> None:
-        """With no sentences, it checks the model's name."""
-        if sentences is None:
-            self.check_name()
-        else:
-            super().check(sentences)
-
     def check_name(self) -> None:
         """Refuses a wrong name without loading the weights."""
 

@@ -23,8 +23,12 @@ def prediction_line(prediction: Prediction) -> str:
     return json.dumps(row, ensure_ascii=False, allow_nan=False)
 
 
+def encode_predictions(predictions: Iterable[Prediction]) -> bytes:
+    return "".join(f"{prediction_line(each)}\n" for each in predictions).encode()
+
+
 def write_predictions(predictions: Iterable[Prediction], path: PathLike | Location) -> None:
-    Location.of(path).write_bytes("".join(f"{prediction_line(each)}\n" for each in predictions).encode())
+    Location.of(path).write_bytes(encode_predictions(predictions))
 
 
 def read_predictions(path: PathLike | Location) -> list[Prediction]:

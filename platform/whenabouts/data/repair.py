@@ -9,6 +9,7 @@ from whenabouts.errors import InputError
 CLIPPED_SPAN = "spans clipped to their video"
 CLIPPED_CLICK = "clicks moved into their video"
 EMPTY_SPAN = "spans that are inverted, empty or outside their video"
+PLACEHOLDER = "spans of no length beside a click, which are read as that click alone"
 
 
 def repair(rows: list[Row]) -> tuple[list[Row], Counter[str]]:
@@ -16,10 +17,11 @@ def repair(rows: list[Row]) -> tuple[list[Row], Counter[str]]:
     repairs: Counter[str] = Counter()
     repaired = []
     for row in rows:
-        span = {"start": _within(row.start, row), "end": _within(row.end, row)}
-        clip = {"glance": _within(row.glance, row), "glance_end": _within(row.glance_end, row)}
-        fitted = replace(row, **span, **clip)  # type: ignore[arg-type]
-        if has_empty_span(fitted):
+        fitted = clipped(row)
+        if row.span and row.clip and (row.span[0] == row.span[1] or max(row.span) <= 0):
+            fitted = replace(fitted, start=None, end=None)
+            repairs[PLACEHOLDER] += 1
+        elif has_empty_span(fitted):
             repairs[EMPTY_SPAN] += 1
         elif fitted.span != row.span:
             repairs[CLIPPED_SPAN] += 1
@@ -27,6 +29,11 @@ def repair(rows: list[Row]) -> tuple[list[Row], Counter[str]]:
             repairs[CLIPPED_CLICK] += 1
         repaired.append(fitted)
     return repaired, repairs
+
+
+def clipped(row: Row) -> Row:
+    times = {column: _within(getattr(row, column), row) for column in ("start", "end", "glance", "glance_end")}
+    return replace(row, **times)  # type: ignore[arg-type]
 
 
 def has_empty_span(row: Row) -> bool:
@@ -40,7 +47,7 @@ def _within(seconds: float | None, row: Row) -> float | None:
 
 
 def with_spans(rows: list[Row], filled: list[Row], file: object) -> list[Row]:
-    """Gives each filled-in span to the first row of its id that has none. Rows that were left empty change nothing."""
+    """Gives each filled-in span to a row of its id, by choice one without a span. Empty rows change nothing."""
     rows = list(rows)
     places: dict[tuple[str, str], list[int]] = {}
     for place, row in enumerate(rows):
@@ -48,8 +55,11 @@ def with_spans(rows: list[Row], filled: list[Row], file: object) -> list[Row]:
     for given in (row for row in filled if row.span):
         if (given.id, given.video) not in places:
             raise InputError(f"{file}: data.train has no row with id {given.id!r} about video {given.video}.")
-        place = min(places[given.id, given.video], key=lambda place: rows[place].span is not None)
-        (rows[place],), _ = repair([replace(rows[place], start=given.start, end=given.end)])
+        place = min(  # Of several occurrences, the click says which one was filled in.
+            places[given.id, given.video],
+            key=lambda place: (given.glance is not None and rows[place].glance != given.glance, bool(rows[place].span)),
+        )
+        rows[place] = clipped(replace(rows[place], start=given.start, end=given.end))
         if has_empty_span(rows[place]):
             raise InputError(f"{file}: the span of id {given.id!r} is inverted, empty or outside its video.")
     return rows

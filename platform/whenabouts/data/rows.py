@@ -1,8 +1,12 @@
 """The native label row. Times are seconds."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 
 VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
+_EXTENSION = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
+UNCHANGED_SECONDS = 0.011  # A spreadsheet may save a time with two decimals.
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +22,17 @@ class Row:
     glance: float | None = None
     glance_end: float | None = None
     confidence: float | None = None
+    pseudo_start: float | None = None
+    pseudo_end: float | None = None
+    """With `pseudo_start`, the span as a model wrote it. It shows whether a person has changed the span since."""
+
+    @property
+    def is_pseudo_label(self) -> bool:
+        """Whether the span is a model's, which nobody has changed, or accepted by a confidence of 1 or none."""
+        if self.span is None or self.confidence is None or self.confidence >= 1:
+            return False
+        edges = zip(self.span, (self.pseudo_start, self.pseudo_end), strict=True)
+        return all(written is None or abs(now - written) < UNCHANGED_SECONDS for now, written in edges)
 
     @property
     def span(self) -> tuple[float, float] | None:
@@ -39,6 +54,11 @@ class Prediction:
     video: str
     query: str
     spans: tuple[tuple[float, float, float], ...]
+
+
+def plain_id(video: str) -> str:
+    """Without a video file's extension, and with accents composed, which macOS takes apart in file names."""
+    return unicodedata.normalize("NFC", _EXTENSION.sub("", video))
 
 
 def by_query(rows: list[Row]) -> list[list[Row]]:

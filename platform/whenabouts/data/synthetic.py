@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from whenabouts.data.rows import Row
-from whenabouts.data.writers import write_rows
+from whenabouts.data.writers import encode_rows
+from whenabouts.outputs import write_new_files
 from whenabouts.storage import Location
 
 # What is done, and how many seconds it usually takes.
@@ -41,6 +42,7 @@ class Sizes:
 
 def write_synthetic(folder: Location, sizes: Sizes, seed: int = 0) -> dict[str, str]:
     """Writes label files and one feature step a second. Returns the `data.*` settings that read them."""
+    files = {}
     rng = np.random.default_rng(seed)
     looks = dict(zip(ACTIONS, rng.standard_normal((len(ACTIONS), WIDTH)), strict=True))
     for split, count in vars(sizes).items():
@@ -54,9 +56,10 @@ def write_synthetic(folder: Location, sizes: Sizes, seed: int = 0) -> dict[str, 
                 features_TD[(row.start <= second_T) & (second_T <= row.end)] += looks[action]
             content = io.BytesIO()
             np.save(content, features_TD.astype(np.float16))
-            (folder / "features" / f"{video}.npy").write_bytes(content.getvalue())
+            files[f"features/{video}.npy"] = content.getvalue()
             rows += scene
-        write_rows(rows, folder / f"{split}.jsonl")
+        files[f"{split}.jsonl"] = encode_rows(rows, folder / f"{split}.jsonl")
+    write_new_files(files, folder)
     return {f"data.{split}": f"{split}.jsonl" for split in vars(sizes)} | {"data.features": "features"}
 
 

@@ -26,7 +26,7 @@ FEWEST_EPOCHS, MOST_EPOCHS = 5, 30
 
 class TrainSettings(Section):
     epochs: PositiveInt | None = None
-    """Epochs for each stage. Unset, a stage takes about `steps` steps, in 5 to 30 epochs."""
+    """Epochs for each stage, halved for `mixed`'s teacher. Unset, 5 to 30, to give about `steps` steps."""
     steps: PositiveInt = 700
     """Lets a small data set train for more epochs than a large one."""
     batch_size: PositiveInt = 64
@@ -114,6 +114,11 @@ class Method(Section, ABC):
 
     default_model: ClassVar[str] = "span"
     name: str
+
+    @property
+    def clusters_with(self) -> str | None:
+        """Another text encoder, whose sentence vectors the method needs as `Corpus.cluster_vectors`."""
+        return None
 
     def check(self, task: Task) -> None:
         """Raises InputError if the method cannot learn from these labels. It runs before any worker starts."""

@@ -14,6 +14,7 @@ def campaign_page(folder: CampaignFolder) -> dict[str, Any]:
     importances = file.read_json() if file.exists() else {}
     by_cell = {cell.name: [t for t in trials if t.cell == index] for index, cell in enumerate(space.cells())}
     winners = {name: winner for name, rivals in by_cell.items() if (winner := best(rivals))}
+    unfinished = [] if file.exists() else ["The campaign has not finished, so it has no importances yet."]
     charts = []
     if len(winners) > 1:
         scores = {name: winner.objective or 0.0 for name, winner in winners.items()}
@@ -29,7 +30,7 @@ def campaign_page(folder: CampaignFolder) -> dict[str, Any]:
         "winners": table(space, list(winners.values())),
         "trials": table(space, trials),
         "charts": charts,
-        "gaps": [] if file.exists() else ["The campaign has not finished, so it has no importances yet."],
+        "gaps": folder.state().get("notes", []) + unfinished,
     }
 
 

@@ -28,6 +28,10 @@ def comparison_page(folders: list[RunFolder]) -> dict[str, Any]:
     scored = [run for run in runs if run["scores"]]
     bars = plots.bars(f"{split} mIoU", "mIoU", {run["name"]: run["scores"]["mIoU"] for run in scored})
     fingerprints = {folder.state()["fingerprints"].get(split) for folder in folders}
+    gaps = ["These runs were not all scored on the same rows, so their scores do not compare."] * (
+        len(fingerprints) > 1
+    )
+    gaps += [f"{run['name']}: {note}" for run in runs for note in run["result"]["notes"][1:]]
     return {
         "title": f"{len(folders)} runs",
         "runs": runs,
@@ -36,8 +40,7 @@ def comparison_page(folders: list[RunFolder]) -> dict[str, Any]:
         "differing": differing,
         "costs": COSTS,
         "charts": [_against_cost(scored, split), bars] if scored else [],
-        "gaps": ["These runs were not all scored on the same rows, so their scores do not compare."]
-        * (len(fingerprints) > 1),
+        "gaps": gaps,
     }
 
 

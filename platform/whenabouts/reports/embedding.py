@@ -13,8 +13,6 @@ from torch.nn import functional as F
 from whenabouts.data.batches import Batch, Loader
 from whenabouts.data.corpus import Corpus
 from whenabouts.data.features import Features
-from whenabouts.data.image_text import ImageTextEncoder
-from whenabouts.data.text import text_encoder
 from whenabouts.methods.pfu.clusters import cluster, sentence_vectors
 from whenabouts.models.inference import map_rows
 from whenabouts.models.layers import masked_mean
@@ -33,8 +31,8 @@ def moment_map(saved: SavedModel, features: Features, cases: list[Case]) -> plot
         return None
     rows = [case.row for case in cases]
     features.require(row.video for row in rows)
-    probe = ImageTextEncoder(saved.origin.encoder) if saved.origin and saved.facts.similarity else None
-    corpus = Corpus.of(rows, features, text_encoder(saved.text_encoder), probe, saved.settings)
+    probe = saved.load_image_text_encoder() if saved.facts.similarity else None
+    corpus = Corpus.of(rows, features, saved.load_text_encoder(), probe, saved.settings)
     if corpus.videos.width != saved.facts.video_width:
         return None
     split, model, loader = corpus.split(rows), saved.build(), Loader(corpus, torch.device("cpu"))
@@ -43,7 +41,7 @@ def moment_map(saved: SavedModel, features: Features, cases: list[Case]) -> plot
     def moment(batch: Batch) -> Tensor:
         return masked_mean(model.encode_video(batch.inputs), batch.inputs.timeline.inside(span_N2[batch.row_B]))
 
-    cluster_N = cluster(sentence_vectors(corpus, split.sentence_N, None), SAME_MEANING)
+    cluster_N = cluster(sentence_vectors(corpus, split.sentence_N), SAME_MEANING)
     groups = [group for group, _ in Counter(cluster_N.tolist()).most_common(MOST_GROUPS)]
     shown = np.flatnonzero(np.isin(cluster_N, groups))
     width = moment(loader.batch(split, shown[:1])).shape[1]

@@ -9,10 +9,10 @@ import numpy as np
 from whenabouts.data.corpus import with_durations
 from whenabouts.data.features import Features
 from whenabouts.data.footage import Footage
+from whenabouts.data.loading import load_labels
 from whenabouts.data.predictions import read_predictions
 from whenabouts.data.readers import read_rows
-from whenabouts.data.readers.durations import with_listed_durations
-from whenabouts.data.repair import repair
+from whenabouts.data.readers.source import Hints
 from whenabouts.data.rows import Row, by_query
 from whenabouts.errors import InputError
 from whenabouts.folder import PSEUDO_LABELS, TEST_PREDICTIONS, VAL_PREDICTIONS, RunFolder
@@ -98,10 +98,12 @@ class Evidence:
     def _labels(self, split: str) -> dict[tuple[str, str, str], list[Row]]:
         data = self.settings.data
         try:
-            rows = with_listed_durations(read_rows(getattr(data, split), fps=data.fps), listed(data.durations))
-            if any(row.duration is None for row in rows):
-                rows = with_durations(rows, Features(data.features, data.timing))
+            rows = load_labels(getattr(data, split), Hints(data.fps), listed(data.durations), self._with_durations).rows
         except InputError as error:
             self.gaps.append(f"The labels of data.{split} are not at hand: {error}")
             return {}
-        return {(group[0].id, group[0].video, group[0].query): group for group in by_query(repair(rows)[0])}
+        return {(group[0].id, group[0].video, group[0].query): group for group in by_query(rows)}
+
+    def _with_durations(self, rows: list[Row]) -> list[Row]:
+        data = self.settings.data
+        return rows if all(row.duration for row in rows) else with_durations(rows, Features(data.features, data.timing))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import mean
 from typing import Self
 
-from whenabouts.campaign.folder import CampaignFolder, Trial, best
+from whenabouts.campaign.folder import TRIAL, CampaignFolder, Trial, best
 from whenabouts.campaign.plan import Plan
 from whenabouts.engine.journal import Epoch
 from whenabouts.errors import InputError
@@ -48,7 +48,8 @@ class CampaignRecord:
         figures = [run.figures() for run in runs] if trial.status == "finished" else [{}]
         means = {name: mean(each[name] for each in figures if name in each) for name in figures[0]}
         child.tag({OUTCOME: trial.status, "whenabouts.note": trial.note})
-        files = runs[0].location if runs else self.folder.of_trial(trial.number)
+        child.notes(list(dict.fromkeys(note for run in runs for note in run.result()["notes"])))
+        files = runs[0].own_files() if runs else [self.folder.of_trial(trial.number) / TRIAL]
         child.finish(means | {"objective": trial.objective}, files, STATUSES[trial.status])
         del self._running[trial.number]
 
@@ -63,7 +64,8 @@ class CampaignRecord:
         if self.parent.failure is None and (winner := best(trials)):
             self.parent.model(self.folder.runs(winner.number)[0].location)
             figures = {f"best.{self.plan.space.objective}": winner.objective, "best.trial": winner.number}
-            self.parent.finish(figures, self.folder.location)
+            self.parent.notes(self.folder.state().get("notes", []))
+            self.parent.finish(figures, self.folder.own_files())
 
     def _child(self, trial: Trial) -> Record | None:
         """None while MLflow is out of reach."""

@@ -23,6 +23,7 @@ from whenabouts.tracking.store import Store, TrackingError
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 RETRY_SECONDS = 60.0
+MOST_TAG_CHARACTERS = 5000
 
 
 class Experiment:
@@ -95,6 +96,12 @@ class Record:
         with self.sending():
             self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
 
+    def notes(self, notes: list[str]) -> None:
+        """As the run's description. A code block keeps users' text from being read as Markdown."""
+        if notes:
+            lines = "\n".join(notes).splitlines()
+            self.tag({"mlflow.note.content": "\n".join(f"    {line}" for line in lines)[:MOST_TAG_CHARACTERS]})
+
     def params(self, values: Mapping[str, Any]) -> None:
         """MLflow's parameters cannot change, so a resumed run keeps those that it began with."""
         new = {key: str(value) for key, value in values.items() if key not in self._params}
@@ -115,9 +122,10 @@ class Record:
         state = folder.state()
         self.params(folder.settings().flat() | flatten({"fingerprint": state["fingerprints"]}))
         self.catch_up(folder.history())
+        self.notes(folder.result()["notes"])
         self.model(folder.location)
         if self.failure is None:
-            self.finish(folder.figures(), folder.location)
+            self.finish(folder.figures(), folder.own_files())
 
     def catch_up(self, epochs: list[Epoch]) -> None:
         """Those that the store lacks go with the next message."""
@@ -127,7 +135,7 @@ class Record:
         with self.sending():
             log_model(self.client, self.experiment.id, self.id, folder)
 
-    def finish(self, figures: Mapping[str, Any], artifacts: Location, status: Status = "FINISHED") -> None:
+    def finish(self, figures: Mapping[str, Any], artifacts: list[Location], status: Status = "FINISHED") -> None:
         with self.sending():
             self._send_epochs()
             self.client.log_batch(self.id, metrics=_metrics(figures, step=0))
@@ -147,12 +155,11 @@ class Record:
         self._sent |= {epoch.stage: epoch.number for epoch in new}
         self._waiting = []
 
-    def _send_files(self, folder: Location) -> None:
+    def _send_files(self, files: list[Location]) -> None:
         with tempfile.TemporaryDirectory() as copies:
-            for info in folder.files():
-                if not info.base_name.startswith("."):
-                    with (folder / info.base_name).open() as file, Path(copies, info.base_name).open("wb") as copy:
-                        shutil.copyfileobj(file, copy)
+            for file in files:
+                with file.open() as source, Path(copies, file.name).open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
             self.client.log_artifacts(self.id, copies)
 
     @contextmanager

@@ -13,6 +13,7 @@ NATIVE = tuple(field.name for field in fields(Row))
 REQUIRED = ("video", "query")
 LABELS = ("glance_end", "glance", "start", "end")
 TIMES = ("duration", *LABELS)
+OF_PSEUDO_LABELS = ("confidence", "pseudo_start", "pseudo_end")
 
 _BY_LETTERS = {column.replace("_", ""): column for column in NATIVE}
 _IN_SECONDS = re.compile(r"[(\[]\s*(s|secs?|seconds)\s*[)\]]", re.IGNORECASE)

@@ -10,7 +10,7 @@ from whenabouts.data.readers import columns, values
 from whenabouts.data.readers.source import Record
 from whenabouts.data.rows import Row
 from whenabouts.errors import some_of
-from whenabouts.progress import log
+from whenabouts.progress import warn
 
 Value = TypeVar("Value")
 
@@ -49,7 +49,7 @@ def _row(record: Record, number: int, decimal_mark: str) -> Row:
         id=read_cell(record, "id", values.text) or str(number),
         video=_required_text(record, "video"),
         query=_required_text(record, "query"),
-        **{column: read_cell(record, column, parse) for column in (*columns.TIMES, "confidence")},
+        **{column: read_cell(record, column, parse) for column in (*columns.TIMES, *columns.OF_PSEUDO_LABELS)},
     )
 
 
@@ -88,7 +88,7 @@ def _check_near_misses(records: list[Record], rows: list[Row]) -> None:
                 )
             ignored[header] = column
     for header, column in ignored.items():
-        log.warning("%s: the column %r is ignored. If it means %s, rename it.", records[0].file, header, column)
+        warn(f"{records[0].file}: the column {header!r} is ignored. If it means {column}, rename it.")
 
 
 def _check_shared_ids(records: list[Record], rows: list[Row]) -> None:

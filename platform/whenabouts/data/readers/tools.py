@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from whenabouts.data.readers.source import Record, Source
 from whenabouts.errors import some_of
-from whenabouts.progress import log
+from whenabouts.progress import warn
 
 
 def video_id(media: str) -> str:
@@ -24,5 +24,5 @@ def with_text(source: Source, records: list[Record]) -> list[Record]:
     """A label without a sentence gives no row."""
     blank = [not str(record.cells["query"] or "").strip() for record in records]
     if places := [record.place for record, is_blank in zip(records, blank, strict=True) if is_blank]:
-        log.warning("%s: %d labels have no text and are left out: %s.", source.name, len(places), some_of(places, 3))
+        warn(f"{source.name}: {len(places)} labels have no text and are left out: {some_of(places, 3)}.")
     return [record for record, is_blank in zip(records, blank, strict=True) if not is_blank]

@@ -2,6 +2,7 @@
 
 # N rows, B batch, C candidates, K draws. Spans are shares of the video; a trailing 3 adds a confidence.
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -27,9 +28,10 @@ class PosteriorStage(Stage):
 
     def __init__(self, settings: MixedSettings, task: Task) -> None:
         train = task.train
-        brief = task.train_settings.model_copy(update={"steps": -(-task.train_settings.steps // 2)})
+        rows, usual = np.flatnonzero(train.exact_N | train.clicked_N), task.train_settings
         # Trained for longer, a teacher learns each click by heart, and its posterior loses its doubt.
-        super().__init__("posterior", task, np.flatnonzero(train.exact_N | train.clicked_N), brief)
+        epochs = math.ceil(usual.epochs_of(math.ceil(len(rows) / usual.batch_size)) / 2)
+        super().__init__("posterior", task, rows, usual.model_copy(update={"epochs": epochs}))
         if not isinstance(task.model_settings, SpanSettings):  # Only this model gives every span a probability.
             task = replace(task, model_settings=SpanSettings(name="span"))
         model = task.new_model(window_labels(train, window_seconds(train, task.val))[:, :2])

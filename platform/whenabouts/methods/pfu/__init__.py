@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from whenabouts.methods.base import Stage, Task, TrainSettings
-from whenabouts.methods.pfu.clusters import sentence_vectors
 from whenabouts.methods.pfu.settings import PFUSettings
 from whenabouts.methods.pfu.stage import PartialStage
 from whenabouts.methods.supervised import SpanStage
 
 
 class PFU(PFUSettings):
-    def check(self, task: Task) -> None:
-        sentence_vectors(task.loader.corpus, task.train.sentence_N[:1], self.cluster_encoder)
+    @property
+    def clusters_with(self) -> str | None:
+        return self.cluster_encoder
 
     def smallest_batch(self, train: TrainSettings) -> int:
         return min(train.batch_size, self.clusters_per_batch * self.rows_per_cluster)

@@ -6,19 +6,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from whenabouts.data.corpus import Corpus, Indices
-from whenabouts.data.text import text_encoder
 
 BLOCK = 1024
 MOST_LEADERS = 8192
 
 
-def sentence_vectors(corpus: Corpus, chosen_S: Indices, encoder: str | None) -> Tensor:
-    """The run's own vectors of those sentences, or else another encoder's."""
-    if encoder is None:
-        return corpus.sentences.values[torch.from_numpy(corpus.sentences.starts[chosen_S])]
-    sentences = list(corpus.sentence_index)
-    encoded = text_encoder(encoder).encode([sentences[index] for index in chosen_S])
-    return torch.from_numpy(np.stack([vectors[0].copy() for vectors in encoded]))
+def sentence_vectors(corpus: Corpus, chosen_S: Indices) -> Tensor:
+    """The cluster encoder's vectors of those sentences, or else the run's own."""
+    pack = corpus.cluster_vectors or corpus.sentences
+    return pack.values[torch.from_numpy(pack.starts[chosen_S])]
 
 
 def cluster(sentence_SD: Tensor, threshold: float) -> Indices:

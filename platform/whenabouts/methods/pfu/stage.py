@@ -24,6 +24,7 @@ from whenabouts.models.layers import ChannelDropout, masked_mean
 from whenabouts.spans import covering
 
 AUGMENT_DROPOUT = 0.3
+GOLDEN_RATIO = 0.618034  # Its multiples spread evenly over [0, 1).
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class PartialStage(Stage):
         self.augment = ChannelDropout(AUGMENT_DROPOUT)
 
         distinct_S, sentence_N = np.unique(task.train.sentence_N, return_inverse=True)
-        sentence_SD = sentence_vectors(corpus, distinct_S, settings.cluster_encoder)
+        sentence_SD = sentence_vectors(corpus, distinct_S)
         self.cluster_N = nn.Buffer(torch.from_numpy(cluster(sentence_SD, settings.cluster_threshold)[sentence_N]))
         self.clip_N2 = nn.Buffer(task.train.clip_N2.clone())
         self.label_N3 = nn.Buffer(torch.full((len(task.train), 3), torch.nan))
@@ -132,8 +133,8 @@ class PartialStage(Stage):
         return {"clusters": len(sizes), "largest_cluster_share": float(sizes.max() / sizes.sum())}
 
     def answer(self, split: Split) -> Tensor:
-        """Each clicked row's event, scored by its likeness to the query. Validation rows show their clicks only."""
-        clip_N2 = split.clip_N2.to(self.label_N3.device)
+        """Each labelled row's event, scored by its likeness to the query. Validation rows show their clicks only."""
+        clip_N2 = _clicks_or_stand_ins(split).to(self.label_N3.device)
 
         def detect(batch: Batch) -> Tensor:
             clip_B2 = clip_N2[batch.row_B]
@@ -142,9 +143,16 @@ class PartialStage(Stage):
             return torch.cat([covering(pooled.span_B2, clip_B2), likeness_B[:, None].clamp(0, 1)], dim=1)
 
         answer_N13 = torch.full((len(split), 1, 3), torch.nan, device=clip_N2.device)
-        rows = np.flatnonzero(split.clicked_N)
+        rows = np.flatnonzero(split.clicked_N | split.exact_N)
         answer_N13[torch.from_numpy(rows), 0] = map_rows(self, detect, self.task.loader, split, (3,), rows)
         return answer_N13
 
     def pseudo_labels(self) -> Tensor:
         return self.label_N3
+
+
+def _clicks_or_stand_ins(split: Split) -> Tensor:
+    """A row that has only a span is validated from a point in it. The branch never trains on such a point."""
+    place_N = (0.5 + GOLDEN_RATIO * torch.arange(len(split))) % 1
+    point_N1 = split.span_N2[:, 0].lerp(split.span_N2[:, 1], place_N)[:, None]
+    return split.clip_N2.where(split.clip_N2.isfinite(), point_N1)

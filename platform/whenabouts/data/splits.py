@@ -1,0 +1,54 @@
+"""Which videos are held out for validation, and whether two splits share a video."""
+
+import hashlib
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+
+from whenabouts.data.rows import Row, plain_id
+from whenabouts.errors import some_of
+from whenabouts.progress import warn
+
+
+def held_out_videos(rows: list[Row], share: float) -> set[str]:
+    """A video's side follows from its id alone, so more labels or another seed never move it."""
+    held_out = {video for video in {row.video for row in rows} if _uniform(video) < share}
+    labelled = sorted({row.video for row in rows if row.span or row.clip}, key=_uniform)
+    if len(labelled) < 2:
+        return set()
+    if held_out.isdisjoint(labelled) or held_out.issuperset(labelled):
+        moved = labelled[-1] if labelled[-1] in held_out else labelled[0]
+        held_out ^= {moved}
+        warn(
+            f"By their ids, all {len(labelled)} labelled videos fall on one side of data.held_out, so {moved} was "
+            "moved to the other. It may move back as videos are added. For scores that stay comparable, give data.val."
+        )
+    return held_out
+
+
+def held_out_videos_of_format_1(rows: list[Row], share: float, seed: int) -> set[str]:
+    """A seeded share of the videos with exact spans, and of the others with a label. One of each stays."""
+    rng = np.random.default_rng([seed, 2])
+    spanned = {row.video for row in rows if row.span}
+    clicked = {row.video for row in rows if row.clip} - spanned
+    held_out: set[str] = set()
+    for videos in (sorted(spanned), sorted(clicked)):
+        count = min(max(1, round(share * len(videos))), len(videos) - 1)
+        held_out.update(videos[index] for index in rng.permutation(len(videos))[:count])
+    return held_out
+
+
+def warn_of_shared_videos(splits: dict[str, list[Row]], stored_name: Callable[[str], str]) -> None:
+    """Two spellings of an id are one video if they lead to the same features."""
+    videos = {name: set(map(stored_name, {row.video for row in rows})) for name, rows in splits.items()}
+    for first, second in combinations(videos, 2):
+        if shared := sorted(videos[first] & videos[second]):
+            warn(
+                f"{len(shared)} videos are in both the {first} and the {second} rows ({some_of(shared, 3)}), "
+                f"so the {second} scores are too high."
+            )
+
+
+def _uniform(video: str) -> float:
+    return int.from_bytes(hashlib.sha256(plain_id(video).encode()).digest()[:8]) / 2**64
