@@ -2,7 +2,7 @@ import pytest
 from pyarrow import fs
 
 from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.storage import Location, cache_folder, replacing
+from whenabouts.storage import Location, cache_folder, matches_stored, replacing, without_secrets
 
 
 @pytest.fixture(params=["path", "file URI", "another filesystem"])
@@ -73,3 +73,44 @@ def test_an_unknown_scheme_is_named():
 def test_the_cache_can_be_moved(tmp_path, monkeypatch):
     monkeypatch.setenv("WHENABOUTS_CACHE", str(tmp_path / "cache"))
     assert cache_folder().samefile(tmp_path / "cache")
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        ("postgresql://host/db?password=x", "postgresql://host/db"),
+        (
+            "postgresql+psycopg://me:x@host:5432/db?sslmode=require&sslpassword=x",
+            "postgresql+psycopg://host:5432/db?sslmode=require",
+        ),
+        ("mssql+pyodbc:///?odbc_connect=Server%3Dhost%3BPWD%3Dx", "mssql+pyodbc:///"),
+        ("https://me:x@y@host/team@lab", "https://host/team@lab"),
+        ("s3://key:ab/c+d@bucket/a@b?region=eu-west-1", "s3://bucket/a@b?region=eu-west-1"),
+        ("s3://key:12/cd@bucket/a", "s3://bucket/a"),
+        ("mysql://me:a?b#c@host/db", "mysql://host/db"),
+        ("abfs://box@account.dfs.core.windows.net/a?sp=r&sig=x%3D", "abfs://box@account.dfs.core.windows.net/a?sp=r"),
+        ("Cannot open s3://k:x@one/a or s3://k:x@two/b now", "Cannot open s3://one/a or s3://two/b now"),
+    ],
+)
+def test_a_uri_loses_its_secrets_and_nothing_else(given, stored):
+    assert without_secrets(given) == stored == without_secrets(stored)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "http://host:5000/team@lab/runs",
+        "http://[::1]:5000/team@lab",
+        "sqlite:////data/me@lab/mlflow.db",
+        "s3://bucket/at 12:30@home/clip.mp4?scheme=http&endpoint_override=host%3A9000",
+        "s3://bucket/12:30@home/token=1?",
+    ],
+)
+def test_a_uri_with_no_secret_is_unchanged(text):
+    assert without_secrets(text) == text
+
+
+def test_settings_as_the_last_release_stored_them_still_match():
+    assert matches_stored(["s3://lab/a.csv"], [without_secrets("s3://key:x@bucket/team@lab/a.csv")])
+    assert matches_stored("abfs://box/a?sig=old", without_secrets("abfs://box/a?sig=new"))
+    assert not matches_stored("s3://bucket/a.csv", "s3://bucket/b.csv")

@@ -1,5 +1,6 @@
 """Keeps a second process out of a folder that one is working in."""
 
+import ctypes
 import json
 import os
 import socket
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import psutil
@@ -44,7 +46,7 @@ def _file_lock(folder: Location) -> Iterator[None]:
 @contextmanager
 def _lease(folder: Location) -> Iterator[None]:
     """An object store has no locks, so the holder keeps renewing a file. One that is not renewed lapses."""
-    file, done = folder / LOCK, threading.Event()
+    file, done, ending = folder / LOCK, threading.Event(), threading.Lock()
     holder = {"host": socket.gethostname(), "pid": os.getpid(), "token": uuid4().hex}
     busy = InputError(
         f"Another process is working in {folder}. If it has died, try again in {LAPSE_SECONDS:.0f} seconds."
@@ -53,27 +55,60 @@ def _lease(folder: Location) -> Iterator[None]:
         raise busy
     file.write_json(holder)
     time.sleep(SETTLE_SECONDS)  # Of two processes that start together, the later write wins.
-    if file.read_json() != holder:
+    if _holder(file) != holder:
         raise busy
+    working = threading.get_ident()
 
     def renew() -> None:
         while not done.wait(RENEW_SECONDS):
-            with suppress(WhenaboutsError):
+            with suppress(WhenaboutsError):  # A store that cannot be reached says nothing of who holds the lease.
+                if _holder(file) != holder:
+                    with ending:
+                        if not done.is_set():
+                            _raise_in(working, _TakenOver)
+                    return
                 file.write_json(holder)
 
     renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
     try:
-        yield
-    finally:
-        done.set()
-        renewer.join()
-        with suppress(OSError):
-            file.filesystem.delete_file(file.path)
+        try:
+            renewer.start()
+            yield
+        finally:
+            with ending:
+                done.set()
+            renewer.join()
+            with suppress(OSError, WhenaboutsError):
+                if _holder(file) == holder:
+                    file.remove_file()
+    except _TakenOver:
+        raise WhenaboutsError(
+            f"Another process has taken over {folder}, so this one has stopped. "
+            f"That happens when a process is paused or cut off for {LAPSE_SECONDS:.0f} seconds."
+        ) from None
+
+
+class _TakenOver(BaseException):
+    """Like Ctrl-C, it passes the handlers of ordinary errors."""
+
+
+def _raise_in(thread: int, error: type[BaseException]) -> None:
+    """A signal would reach only the main thread, and not even that in a shell's background job."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
+
+
+def _holder(file: Location) -> dict[str, Any]:
+    """It is empty where the lease is missing or damaged."""
+    try:
+        holder = json.loads(file.read_bytes()) if file.exists() else {}
+    except ValueError:
+        return {}
+    return holder if isinstance(holder, dict) else {}
 
 
 def _is_held(file: Location) -> bool:
-    holder = json.loads(file.read_bytes())
-    if holder["host"] == socket.gethostname() and not psutil.pid_exists(holder["pid"]):
+    holder = _holder(file)
+    if holder.get("host") == socket.gethostname() and not psutil.pid_exists(holder["pid"]):
         return False
-    return bool(time.time() - file.info().mtime_ns / 1e9 < LAPSE_SECONDS)
+    renewed = file.info().mtime_ns
+    return renewed is not None and time.time() - renewed / 1e9 < LAPSE_SECONDS

@@ -4,10 +4,11 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote_plus, urlsplit
 from uuid import uuid4
 
 import pyarrow as pa
@@ -17,6 +18,14 @@ from pyarrow import fs
 from whenabouts.errors import InputError, WhenaboutsError
 
 PathLike = str | os.PathLike[str]
+
+STORE_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
+DENIED = "ACCESS_DENIED"
+BUCKET_SCHEMES = ("s3", "gs", "gcs")
+SECRET_NAME = re.compile(
+    r"pass(word|wd|phrase)?$|pwd$|secret|token$|^sig$|signature$|credentials?$|(access|account|api)[-_]?key",
+    re.IGNORECASE,
+)
 
 
 def cache_folder() -> Path:
@@ -36,8 +45,47 @@ def is_uri(text: str) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """The text, less the user name and password of each URI in it."""
-    return re.sub(r"(?<=://)[^\s/@]*:\S*@", "", text)
+    """The text, less the credentials of each URI in it: before the host, or in the query. The rest is unchanged."""
+    return re.sub(r"(\w+)://((?:(?![,;'\"][\w+]+://)\S)+)", lambda uri: _public_uri(uri[1], uri[2]), text)
+
+
+def _public_uri(scheme: str, rest: str) -> str:
+    address, mark, query = _without_password(scheme, rest).partition("?")
+    pairs = query.split("&")
+    public = [pair for pair in pairs if not _is_secret(pair)]
+    return f"{scheme}://{address}{mark if public else ''}{'&'.join(public)}"
+
+
+def _is_secret(pair: str) -> bool:
+    """A value may hold pairs of its own, as an ODBC connection string does."""
+    return any(map(SECRET_NAME.search, re.findall(r"([\w.-]+)=", unquote_plus(pair))))
+
+
+def _without_password(scheme: str, rest: str) -> str:
+    try:
+        parts = urlsplit(f"//{rest}")
+        if parts.password is not None:
+            return rest[parts.netloc.rindex("@") + 1 :]
+        if parts.port is None or scheme not in BUCKET_SCHEMES:
+            return rest
+    except ValueError:
+        pass
+    # What follows the colon is no port. So it is a password with a bare /, ? or #, as AWS's secret keys often are.
+    return re.sub(r"^[^/]*:[^@]*@([^/?@]*@)*", "", rest)
+
+
+def matches_stored(stored: Any, now: Any) -> bool:
+    """Whether a stored setting is this one. Version 0.1 kept a query's secrets, and cut a URI up to its last `@`."""
+    if isinstance(stored, list) and isinstance(now, list):
+        return len(stored) == len(now) and all(map(matches_stored, stored, now))
+    if isinstance(stored, str) and isinstance(now, str):
+        return without_secrets(stored) in (without_secrets(now), re.sub(r"(?<=://)\S*@", "", without_secrets(now)))
+    return bool(stored == now)
+
+
+def store_variables() -> dict[str, str]:
+    """The environment variables from which this process takes an object store's credentials."""
+    return {name: value for name, value in os.environ.items() if name.startswith(STORE_VARIABLES)}
 
 
 def scrubbed(value: Any) -> Any:
@@ -106,7 +154,12 @@ class Location:
 
     def info(self) -> fs.FileInfo:
         with self._reading():
-            return self.filesystem.get_file_info(self.path)
+            try:
+                return self.filesystem.get_file_info(self.path)
+            except OSError as error:
+                if DENIED not in str(error):
+                    raise
+                return self._listed_info()
 
     def exists(self) -> bool:
         return bool(self.info().type != fs.FileType.NotFound)
@@ -143,10 +196,15 @@ class Location:
             with replacing(Path(self.path)) as draft:
                 draft.write_bytes(content)
             return
-        try:  # An object store publishes an upload only when it is closed.
-            self.filesystem.create_dir(self.parent.path)
-            with self.filesystem.open_output_stream(self.path, compression=None) as file:
-                file.write(content)
+        try:
+            try:
+                self._upload(content)
+            except OSError as error:
+                if DENIED in str(error):
+                    raise
+                # Only now, since an object store needs no folder, and making one asks about the whole bucket.
+                self.filesystem.create_dir(self.parent.path)
+                self._upload(content)
         except OSError as error:
             raise WhenaboutsError(f"Cannot write {self}: {error}") from error
 
@@ -154,12 +212,34 @@ class Location:
         self.write_bytes(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
 
     def remove_folder(self) -> None:
-        if self.is_folder():
+        if not self.is_folder():
+            return
+        try:
             self.filesystem.delete_dir(self.path)
+        except OSError as error:
+            if DENIED not in str(error):
+                raise
+            for info in self.files(recursive=True):  # PyArrow asked about a missing key, as `_listed_info` tells.
+                self.filesystem.delete_file(info.path)
 
     def remove_file(self) -> None:
         if self.exists():
             self.filesystem.delete_file(self.path)
+
+    def _upload(self, content: bytes) -> None:
+        """An object store publishes an upload only when it is closed."""
+        with self.filesystem.open_output_stream(self.path, compression=None) as file:
+            file.write(content)
+
+    def _listed_info(self) -> fs.FileInfo:
+        """S3 may answer "denied" for a missing key, where credentials can list only a prefix. A listing tells."""
+        if self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True)):
+            return fs.FileInfo(self.path, fs.FileType.Directory)
+        with suppress(InputError):  # The parent may lie outside the prefix.
+            for info in self.parent._entries(recursive=False):
+                if info.path == self.path:
+                    return info
+        return fs.FileInfo(self.path, fs.FileType.NotFound)
 
     def _entries(self, *, recursive: bool) -> list[fs.FileInfo]:
         with self._reading():
