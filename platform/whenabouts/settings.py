@@ -36,7 +36,7 @@ class ClusterSettings(Section):
     gpu: bool | None = None
     """Unset, GPUs are used where the cluster has them."""
     gpus_per_worker: float = Field(1.0, gt=0, le=1)
-    """Less than 1 lets the trials of a campaign share a card."""
+    """Less than 1 lets the trials of a campaign share a card. The workers of one run cannot."""
     cpus_per_worker: PositiveInt = 1
     """The threads of each worker."""
     address: str | None = None
@@ -45,6 +45,8 @@ class ClusterSettings(Section):
     """When false, the run trains in this process, with one worker and no Ray."""
     retries: NonNegativeInt = 3
     """How often a lost worker or node is replaced."""
+    wait_minutes: float = Field(30.0, gt=0)
+    """How long to wait for nodes that an autoscaler has yet to start, or to replace."""
 
 
 class TrackingSettings(Section):

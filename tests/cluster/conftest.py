@@ -4,6 +4,7 @@ import os
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
@@ -42,7 +43,7 @@ def serving(arguments, health, **options):
 def s3():
     """Turns a path into the URI of that path in a bucket."""
     port = free_port()
-    with serving(["moto.server", "-H", "127.0.0.1", "-p", port], f"http://127.0.0.1:{port}/moto-api/"):
+    with serving(["s3_server", port], f"http://127.0.0.1:{port}/moto-api/", cwd=Path(__file__).parent):
         query = f"scheme=http&endpoint_override=127.0.0.1:{port}&region=us-east-1&allow_bucket_creation=true"
         yield lambda path: f"s3://key:hush@bucket/{path}?{query}"
 
@@ -63,11 +64,34 @@ class Cluster:
     dashboard: str
     token: dict
     add_node: object
+    joining: dict
+    """The environment in which a command joins it without a job."""
 
 
 @pytest.fixture(scope="session")
 def cluster():
     """A head with one CPU that asks for a token. `add_node` starts another, which has a disk folder of its own."""
+    with head_with("--num-cpus=1") as started:
+        yield started
+
+
+@pytest.fixture
+def two_nodes():
+    """Each has one CPU."""
+    with head_with("--num-cpus=1", "--include-dashboard=false") as started:
+        started.add_node()
+        yield started
+
+
+@pytest.fixture
+def bare_head():
+    """As KubeRay starts it for its autoscaler, of which there is none here."""
+    with head_with("--num-cpus=0", "--no-monitor", "--include-dashboard=false") as started:
+        yield started
+
+
+@contextmanager
+def head_with(*flags):
     gcs, dashboard, started = free_port(), free_port(), []
     with private_home() as home:
         models = os.environ.get("HF_HOME") or os.path.expanduser("~/.cache/huggingface")
@@ -84,10 +108,11 @@ def cluster():
 
         ports = {"port": gcs, "dashboard-port": dashboard, "ray-client-server-port": free_port()}
         ports |= dict.fromkeys(["dashboard-agent-listen-port", "min-worker-port", "max-worker-port"], 0)
-        head = ["--head", "--block", "--num-cpus=1", f"--object-store-memory={2**27}", f"--temp-dir={home}"]
+        head = ["--head", "--block", *flags, f"--object-store-memory={2**27}", f"--temp-dir={home}"]
         try:
             node("-um", "ray.scripts.scripts", "start", *head, *(f"--{name}={port}" for name, port in ports.items()))
-            yield Cluster(f"http://127.0.0.1:{dashboard}", {"RAY_AUTH_TOKEN": PRIVATE["RAY_AUTH_TOKEN"]}, add_node)
+            token, joining = {"RAY_AUTH_TOKEN": PRIVATE["RAY_AUTH_TOKEN"]}, {"RAY_ADDRESS": f"127.0.0.1:{gcs}"}
+            yield Cluster(f"http://127.0.0.1:{dashboard}", token, add_node, PRIVATE | joining)
         finally:
             for process in reversed(started):
                 process.end()

@@ -1,12 +1,13 @@
 """The driver's stand-in on the cluster, so that workers need share no disk, bucket or MLflow with the driver."""
 
+import os
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from whenabouts.engine.journal import Epoch, FileJournal
-from whenabouts.storage import Location
+from whenabouts.storage import Location, store_variables
 
 CHUNK_BYTES = 2**25
 
@@ -14,13 +15,16 @@ CHUNK_BYTES = 2**25
 class Desk:
     """An actor on the driver's node. It keeps checkpoints, hands out packs, and holds news for the driver."""
 
-    def __init__(self) -> None:
+    def __init__(self, credentials: dict[str, str]) -> None:
+        os.environ.update(
+            credentials
+        )  # An actor has its node's environment. A runtime_env would show on the dashboard.
         self._news: list[Any] = []
 
     @classmethod
     def open(cls, *arguments: Any) -> Any:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        return ray.remote(cls).options(num_cpus=0, scheduling_strategy=here).remote(*arguments)
+        return ray.remote(cls).options(num_cpus=0, scheduling_strategy=here).remote(store_variables(), *arguments)
 
     def load(self, folder: Location, stage: str) -> bytes | None:
         return FileJournal(folder).load(stage)

@@ -1,6 +1,7 @@
 """Encodes videos on Ray Data: one actor for each GPU, or else for each core, each holding the encoder."""
 
 import logging
+import os
 import pickle
 from collections.abc import Iterator
 from typing import Any
@@ -9,13 +10,16 @@ import numpy as np
 import ray
 import torch
 
-from whenabouts.cluster.resources import Capacity
+from whenabouts.cluster.autoscaler import cluster_capacity
+from whenabouts.cluster.resources import Capacity, Resources
+from whenabouts.cluster.waiting import NodeWait, with_gpus_known
 from whenabouts.data.footage import encode_footage
 from whenabouts.data.image_text import ImageTextEncoder
 from whenabouts.data.origin import Origin
 from whenabouts.data.pack import Vectors
 from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.storage import Location
+from whenabouts.settings import ClusterSettings
+from whenabouts.storage import Location, store_variables
 
 Encoded = tuple[Vectors, float] | InputError
 BYTES_A_WORKER = 2 * 2**30
@@ -24,13 +28,17 @@ CPUS_A_GPU = 4  # For decoding.
 
 def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | None) -> Iterator[tuple[str, Encoded]]:
     """Each video's features and duration as it finishes, or the reason why it has none."""
-    capacity, memory = Capacity.of_the_cluster(), ray.cluster_resources().get("memory", BYTES_A_WORKER)
-    most = int(capacity.gpus or capacity.cpus)
-    if (workers or 1) > most:
-        raise InputError(f"--workers {workers} is more than the {most} {'GPU' if capacity.gpus else 'CPU'}s there are.")
-    workers = min(workers or min(most, max(1, int(memory / BYTES_A_WORKER))), len(files))
-    is_one_node = len(ray.nodes()) == 1  # Only there is it sure that the cores can be shared out so.
-    threads = max(1, int(capacity.cpus) // workers) if is_one_node else 1
+    minutes = ClusterSettings().wait_minutes
+    capacity = with_gpus_known(cluster_capacity(), NodeWait(1, {"CPU": 1}, minutes, setting=None))
+    on_gpu = capacity.has_gpus
+    needs = {"CPU": 1, "GPU": 1} if on_gpu else {"CPU": 1}
+    if not capacity.may_hold(workers or 1, needs):
+        most = f"{capacity.room_for(needs)} {'GPU' if on_gpu else 'CPU'}s"
+        raise InputError(f"--workers {workers or 1} is more than the {most} there are.")
+    workers = min(workers or _default_workers(capacity, needs), len(files))
+    NodeWait(1, needs, minutes, setting=None).until_there(groups=workers)
+    is_one_node = capacity.is_fixed and len(capacity.nodes) == 1  # Only there can the cores be shared out so.
+    threads = max(1, capacity.room_now({"CPU": 1}) // workers) if is_one_node else 1
 
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
@@ -39,12 +47,12 @@ def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | Non
     items = [{"video": video, "file": pickle.dumps(files[video])} for video in longest_first]
     encoded = ray.data.from_items(items, override_num_blocks=len(items)).map(
         _Encoder,
-        fn_constructor_args=(origin, bool(capacity.gpus), threads),
+        fn_constructor_args=(origin, on_gpu, threads, store_variables()),
         compute=ray.data.ActorPoolStrategy(
             min_size=1, max_size=workers, initial_size=workers, max_tasks_in_flight_per_actor=1
         ),
-        num_cpus=min(threads, CPUS_A_GPU) if capacity.gpus else threads,
-        num_gpus=int(bool(capacity.gpus)),
+        num_cpus=min(threads, CPUS_A_GPU) if on_gpu else threads,
+        num_gpus=int(on_gpu),
     )
     try:
         for batch in encoded.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
@@ -56,8 +64,16 @@ def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | Non
         raise WhenaboutsError(f"Extraction stopped: {cause:.300}\nFinished videos are kept.") from error
 
 
+def _default_workers(capacity: Capacity, needs: Resources) -> int:
+    """As many as fit. The memory of nodes that have not started is not known."""
+    if capacity.is_fixed:
+        return max(1, capacity.room_for({**needs, "memory": BYTES_A_WORKER}))
+    return max(1, capacity.room_for(needs))
+
+
 class _Encoder:
-    def __init__(self, origin: Origin, on_gpu: bool, threads: int) -> None:
+    def __init__(self, origin: Origin, on_gpu: bool, threads: int, credentials: dict[str, str]) -> None:
+        os.environ.update(credentials)  # It reads the videos itself.
         torch.set_num_threads(threads)
         self.encoder = ImageTextEncoder(origin.encoder, torch.device("cuda" if on_gpu else "cpu"))
         self.step_seconds = origin.step_seconds

@@ -1,5 +1,6 @@
-"""What each worker asks of a cluster. Ray would wait for ever for more than the cluster can have."""
+"""What each worker asks for, and whether a set of nodes can hold it. Ray would wait for ever for too much."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
@@ -8,43 +9,90 @@ from whenabouts.cluster.start import is_local, local_cpus
 from whenabouts.errors import InputError
 from whenabouts.settings import ClusterSettings
 
+Resources = Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class NodeType:
+    resources: Resources
+    most: int
+
 
 @dataclass(frozen=True)
 class Capacity:
-    cpus: float
-    gpus: float
+    """The nodes that a cluster has, and those that its autoscaler may start."""
+
+    nodes: tuple[Resources, ...]
+    node_types: tuple[NodeType, ...] | None = ()
+    """Empty for a fixed cluster. None where an autoscaler may add nodes, but does not tell which."""
+    most_workers: int = 0
+    """The autoscaler's limit over all its node types."""
+    head: Resources | None = None
 
     @classmethod
     def of_this_machine(cls) -> "Capacity":
-        return cls(local_cpus(), torch.cuda.device_count())
+        return cls(({"CPU": local_cpus(), "GPU": torch.cuda.device_count()},))
 
-    @classmethod
-    def of_the_cluster(cls) -> "Capacity":
-        """What it has now, or may have once its autoscaler has added nodes."""
-        import ray
+    @property
+    def is_fixed(self) -> bool:
+        return self.node_types == ()
 
-        now, most = ray.cluster_resources(), ray._private.state.state.get_max_resources_from_cluster_config() or {}
-        return cls(*(max(now.get(kind, 0), most.get(kind, 0)) for kind in ("CPU", "GPU")))
+    @property
+    def has_gpus(self) -> bool:
+        return self.room_for({"GPU": 1}) > 0
+
+    def room_now(self, needs: Resources) -> int:
+        """How many such workers fit on the nodes that are running, were those idle."""
+        return sum(_room(node, needs) for node in self.nodes)
+
+    def room_for(self, needs: Resources) -> int:
+        """How many such workers fit once the cluster has grown, as far as that is known."""
+        started = [_room(kind.resources, needs) for kind in self.node_types or () for _ in range(kind.most)]
+        grown = _room(self.head or {}, needs) + sum(sorted(started, reverse=True)[: self.most_workers])
+        return max(self.room_now(needs), grown)
+
+    def may_hold(self, workers: int, needs: Resources) -> bool:
+        return self.node_types is None or workers <= self.room_for(needs)
 
     def for_each_worker(self, cluster: ClusterSettings) -> dict[str, float]:
+        """Its resources. Settings that the cluster can never meet are refused."""
         needs: dict[str, float] = {"CPU": cluster.cpus_per_worker}
-        if cluster.gpu or (cluster.gpu is None and self.gpus):
+        if cluster.gpu or (cluster.gpu is None and self.has_gpus):
+            refuse_shared_gpu(cluster)
             needs["GPU"] = cluster.gpus_per_worker
-        for kind, there in [("CPU", self.cpus), ("GPU", self.gpus)]:
-            if (needed := cluster.workers * needs.get(kind, 0)) > there:
-                remedy = "Lower it" if kind == "CPU" else "Lower it, or set cluster.gpu=false"
-                raise InputError(
-                    f"cluster.workers={cluster.workers} needs {needed:g} {kind}s, and there are {there:g}. {remedy}."
-                )
+        if not self.may_hold(cluster.workers, needs):
+            room = self.room_for(needs)
+            remedies = ["lower cluster.workers"] * (room > 0)
+            remedies += ["lower cluster.cpus_per_worker"] * (self.room_for(needs | {"CPU": 1}) > room)
+            remedies += ["set cluster.gpu=false"] * (self.room_for({"CPU": needs["CPU"]}) > room)
+            remedy = ", or ".join(remedies or ["add nodes that have that"])
+            raise InputError(
+                f"cluster.workers={cluster.workers} needs {described(cluster.workers, needs)}, and there is room for "
+                f"{room}{'' if self.is_fixed else ' with every node that the autoscaler may start'}. "
+                f"{remedy[0].upper()}{remedy[1:]}."
+            )
         return needs
 
-    def room_for(self, needs: dict[str, float]) -> int:
-        """How many such workers fit at once."""
-        return int(min({"CPU": self.cpus, "GPU": self.gpus}[kind] / amount for kind, amount in needs.items()) + 1e-9)
+
+def described(workers: int, needs: Resources) -> str:
+    """As in `2 workers with 4 CPUs and 1 GPU each`."""
+    each = " and ".join(f"{amount:g} {kind}{'s' * (amount > 1)}" for kind, amount in needs.items())
+    return f"{workers} workers with {each} each" if workers > 1 else f"1 worker with {each}"
+
+
+def refuse_shared_gpu(cluster: ClusterSettings) -> None:
+    """Ray packs such workers onto one card, and NCCL then refuses them."""
+    if cluster.workers > 1 and cluster.gpus_per_worker <= 0.5:
+        raise InputError(
+            f"cluster.gpus_per_worker={cluster.gpus_per_worker:g} would put two workers of one run on the same GPU, "
+            "which NCCL does not allow. Set it to 1, or set cluster.workers=1."
+        )
 
 
 def refuse_too_many_workers(cluster: ClusterSettings) -> None:
     """As far as that can be told before Ray starts."""
+    if cluster.gpu:
+        refuse_shared_gpu(cluster)
     if not cluster.ray or is_local(cluster.address):
         Capacity.of_this_machine().for_each_worker(cluster)
 
@@ -53,3 +101,11 @@ def local_device(cluster: ClusterSettings) -> torch.device:
     """For training in this process."""
     torch.set_num_threads(cluster.cpus_per_worker)
     return torch.device("cuda" if cluster.gpu is not False and torch.cuda.is_available() else "cpu")
+
+
+def _room(node: Resources, needs: Resources) -> int:
+    """A worker cannot span two nodes, nor its share of a GPU two cards."""
+    return min(
+        int(node.get(kind, 0)) * int(1 / amount + 1e-9) if amount < 1 else int(node.get(kind, 0) // amount)
+        for kind, amount in needs.items()
+    )

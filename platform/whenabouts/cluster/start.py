@@ -133,6 +133,8 @@ def _cluster(address: str, runs: Sequence[Settings]) -> Iterator[None]:
 def _init(**options: Any) -> None:
     import ray
 
+    # Under `uv run`, Ray would upload the whole working folder, and have each worker install it.
+    ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)

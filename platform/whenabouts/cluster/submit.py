@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,6 +14,7 @@ from typing import Any
 import yaml
 
 from whenabouts.campaign.plan import Plan
+from whenabouts.cluster.resources import refuse_shared_gpu
 from whenabouts.cluster.start import environment, own_code
 from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.progress import log
@@ -23,6 +23,7 @@ from whenabouts.storage import is_uri, without_secrets
 from whenabouts.words import job_and_overrides
 
 COMMANDS = ("train", "tune", "extract")
+JOB_PACKAGE = "whenabouts_job"
 PASSED_ON = ("MLFLOW_TRACKING_URI",)
 
 
@@ -35,24 +36,35 @@ def submit(address: str, command: Sequence[str], *, detach: bool = False, env: M
     if not address.startswith(("http://", "https://")):
         raise InputError(f"--address {address} is not a Ray dashboard's URL, such as http://127.0.0.1:8265.")
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as parcel:
-        words, settings = _packed(command, Path(parcel))
+        # Not as `working_dir`: each new node that shares the head's disk deletes that, under the running processes.
+        job_files = _package(Path(parcel, JOB_PACKAGE))
+        words, settings = _packed(command, job_files)
+        modules = [job_files, *(_as_folder(Path(code), Path(parcel)) for code in own_code(settings))]
         variables = {name: os.environ[name] for name in PASSED_ON if name in os.environ} | dict(env or {})
-        code = own_code(settings)
-        for module in filter(os.path.isfile, code):  # The Jobs API takes only folders as `py_modules`.
-            shutil.copy(module, parcel)
-        runtime = {"py_modules": list(filter(os.path.isdir, code)), "env_vars": variables | {"PYTHONUNBUFFERED": "1"}}
+        runtime = {"py_modules": list(map(str, modules)), "env_vars": variables | {"PYTHONUNBUFFERED": "1"}}
         # This Python if the cluster has it too, as on a shared disk, where `python` may well be another.
         python = f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
+        unpacked = f"{python} -c 'import {JOB_PACKAGE} as job; print(*job.__path__)'"
         with _client(address) as client:
-            job = client.submit_job(
-                entrypoint=f"exec {python} -m whenabouts {shlex.join(words)}",
-                runtime_env=runtime | ({"working_dir": parcel} if settings else {}),
-            )
-            log.info("Submitted job %s. `ray job logs|status|stop --address %s %s` reach it.", job, address, job)
+            entrypoint = f'cd "$({unpacked})" && exec {python} -m whenabouts {shlex.join(words)}'
+            job = client.submit_job(entrypoint=entrypoint, runtime_env=runtime)
+            where = without_secrets(address)
+            log.info("Submitted job %s. `ray job logs|status|stop --address %s %s` reach it.", job, where, job)
             if detach:
                 print(job)
                 return 0
             return asyncio.run(_follow(client, job))
+
+
+def _package(folder: Path, source: bytes = b"") -> Path:
+    folder.mkdir()
+    (folder / "__init__.py").write_bytes(source)
+    return folder
+
+
+def _as_folder(code: Path, parcel: Path) -> Path:
+    """The Jobs API takes only folders as `py_modules`, so a module travels as a package of the same name."""
+    return code if code.is_dir() else _package(parcel / code.stem, code.read_bytes())
 
 
 def _packed(command: Sequence[str], parcel: Path) -> tuple[list[str], list[Settings]]:
@@ -79,6 +91,8 @@ def _packed(command: Sequence[str], parcel: Path) -> tuple[list[str], list[Setti
         plan = Plan.of(words[0], *job_and_overrides(words[1:]))
         files = {"space.yaml": plan.space.model_dump(exclude={"settings"}), "job.yaml": plan.given}
         settings = plan.probes()
+    if settings and settings[0].cluster.gpu:
+        refuse_shared_gpu(settings[0].cluster)
     for name, content in files.items():
         (parcel / name).write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
     arguments = list(files) or [_absolute(word) for word in words]

@@ -13,8 +13,9 @@ from filelock import FileLock
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer, get_device
 
+from whenabouts.cluster.autoscaler import cluster_capacity
 from whenabouts.cluster.desk import Desk, DeskJournal, ask
-from whenabouts.cluster.resources import Capacity
+from whenabouts.cluster.waiting import NodeWait, worker_needs
 from whenabouts.data.dataset import Dataset
 from whenabouts.engine.journal import Epoch
 from whenabouts.errors import WhenaboutsError
@@ -51,10 +52,12 @@ class SharedDataset:
 
 def train_on_ray(settings: Settings, dataset: Dataset, checkpoints: Location, hear: Callable[[Epoch], None]) -> Outcome:
     """`hear` is called in this thread, for each epoch."""
-    needs = Capacity.of_the_cluster().for_each_worker(settings.cluster)
-    desk = Desk.open()
+    cluster = settings.cluster
+    needs = worker_needs(cluster_capacity(), cluster)
+    desk, nodes = Desk.open(), NodeWait(cluster.workers, needs, cluster.wait_minutes)
+    nodes.until_there()
     shared, journal = SharedDataset.of(dataset, desk), DeskJournal(desk, checkpoints)
-    log.info("Starting %d Ray Train worker(s), each with %s", settings.cluster.workers, needs)
+    log.info("Starting %d Ray Train worker(s), each with %s", cluster.workers, needs)
     training = in_background(lambda: train_on_workers(settings, shared, journal, needs))
     while True:
         is_done = bool(wait([training], POLL_SECONDS).done)
@@ -65,6 +68,7 @@ def train_on_ray(settings: Settings, dataset: Dataset, checkpoints: Location, he
                 log.info("%s", news)
         if is_done:
             return training.result()
+        nodes.check()  # Ray Train would wait for ever for a lost node that nothing replaces.
 
 
 def train_on_workers(

@@ -42,8 +42,8 @@ class Stopped(WhenaboutsError):  # noqa: N818 It is no fault.
 class CampaignDesk(Desk):
     """It also hands out the trials' work, and judges them after each epoch."""
 
-    def __init__(self, objective: str | None) -> None:
-        super().__init__()
+    def __init__(self, credentials: dict[str, str], objective: str | None) -> None:
+        super().__init__(credentials)
         self._objective, self._halving = objective, Halving()
         self._cells: dict[int, int] = {}
         self._orders: dict[int, list[Order]] = {}
