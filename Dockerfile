@@ -1,4 +1,5 @@
-# One image for the head and the workers. PyTorch's wheels bring their own CUDA libraries. This has not been built.
+# One image for the head and the workers. This has not been built.
+# PyTorch's wheel brings CUDA 13.0, for which a GPU machine needs NVIDIA's driver 580 or later.
 FROM python:3.11-slim
 
 # Ray's cluster launcher needs rsync and ssh, and KubeRay's probes need wget.
@@ -9,11 +10,13 @@ RUN apt-get update \
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY platform platform
+# Ray's autoscaler needs boto3 on AWS.
 RUN pip install --no-cache-dir -c constraints.txt . boto3
 
-RUN useradd --create-home ray
-USER ray
+# Ray's launcher copies its key and token as the machine's user, whose id is 1000, to the HOME that the image states.
+RUN useradd --create-home --uid 1000 --shell /bin/bash ray && install -d -o ray -g ray /home/ray/.ray
+USER 1000
 WORKDIR /home/ray
-ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
+ENV HOME=/home/ray NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
 RUN python -c "from whenabouts.data.text import *; next(text_encoder(DEFAULT_ENCODER).encode(['fetch the encoder']))"
 CMD ["whenabouts", "--help"]

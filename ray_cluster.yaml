@@ -26,6 +26,13 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.2xlarge
+      # PyTorch's CUDA 13.0 needs NVIDIA's driver 580 or later, which Ray's default image is too old to have.
+      # AWS's Deep Learning Base AMI has a driver, Docker and the container toolkit. This prints its id in your region:
+      #   aws ssm get-parameter --region us-west-2 --query Parameter.Value --output text \
+      #     --name /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      ImageId: &image ami-REPLACE
+      # It starts and stops instances, may pass the workers' role to them, and reaches the bucket and the registry.
+      IamInstanceProfile: {Name: whenabouts-head}
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 300, Encrypted: true}}
       # Without a group of your own, Ray makes one that opens SSH to the world.
@@ -38,10 +45,17 @@ available_node_types:
     resources: {CPU: 8, GPU: 1}
     node_config:
       InstanceType: g6.2xlarge
+      ImageId: *image
+      # Ray gives workers no role by default. They pull the image, and for `extract` they read the videos.
+      IamInstanceProfile: {Name: whenabouts-worker}
       BlockDeviceMappings: *disk
       NetworkInterfaces: *network
 
 head_node_type: head
+
+# These run on each machine before Docker pulls. A private registry needs its login here, as for ECR:
+#   - aws ecr get-login-password --region us-west-2 | docker login --username AWS --password-stdin REGISTRY
+initialization_commands: []
 
 # The image has everything, and Ray's default commands would install another Ray over it.
 setup_commands: []

@@ -4,6 +4,7 @@ kind: RayJob
 metadata:
   name: whenabouts-train
 spec:
+  # KubeRay's autoscaler does not tell a job which nodes it can start, so `cluster.gpu` is stated.
   entrypoint: >-
     python -m whenabouts train s3://BUCKET/jobs/job.yaml cluster.workers=2 cluster.gpu=true --out s3://BUCKET/runs/first
   shutdownAfterJobFinishes: true
@@ -11,6 +12,8 @@ spec:
   rayClusterSpec:
     rayVersion: "2.61.0"
     enableInTreeAutoscaling: true
+    autoscalerOptions:
+      idleTimeoutSeconds: 300 # Else a pod that waits a minute for the others of its group is stopped.
     headGroupSpec:
       serviceType: ClusterIP
       rayStartParams: {num-cpus: "0"}
@@ -32,6 +35,9 @@ spec:
         rayStartParams: {}
         template:
           spec:
+            # The nodes need NVIDIA's driver 580 or later, for PyTorch's CUDA 13.0.
+            tolerations:
+              - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: ray-worker
                 image: *image
