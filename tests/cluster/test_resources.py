@@ -22,12 +22,12 @@ UNTOLD = capacity_under(None, ({},))
 @pytest.mark.parametrize(
     ("capacity", "given", "message"),
     [
-        (THREE_CPUS, {"cpus_per_worker": 4}, "room for 0. Lower cluster.cpus_per_worker"),
-        (THREE_CPUS, {"workers": 3, "cpus_per_worker": 2}, "room for 2. Lower cluster.workers"),
-        (Capacity(({"CPU": 4}, {"GPU": 1})), {}, "room for 0. Set cluster.gpu=false"),
+        (THREE_CPUS, {"cpus_per_worker": 4}, "room for 0 .* Lower cluster.cpus_per_worker"),
+        (THREE_CPUS, {"workers": 3, "cpus_per_worker": 2}, "room for 2 .* Lower cluster.workers"),
+        (Capacity(({"CPU": 4}, {"GPU": 1})), {}, "room for 0 .* Set cluster.gpu=false"),
         (TWO_GPUS, {"workers": 3, "gpus_per_worker": 0.6}, "room for 2"),
         (TWO_GPUS, {"workers": 2, "gpus_per_worker": 0.5}, "on the same GPU"),
-        (SHIPPED, {"workers": 9}, "room for 8 with every node that the autoscaler may start"),
+        (SHIPPED, {"workers": 9}, "room for 8 .* with all that the autoscaler may start"),
         (SHIPPED, {"cpus_per_worker": 9}, "room for 0"),
     ],
 )
@@ -83,7 +83,7 @@ def errors_of_train_and_tune(given, folder, variables):
 @pytest.mark.ray
 def test_a_fixed_cluster_refuses_a_worker_that_is_larger_than_any_node(data, two_nodes, tmp_path):
     output = errors_of_train_and_tune(data | {"cluster.cpus_per_worker": 2}, tmp_path, two_nodes.joining)
-    assert output.count("InputError cluster.workers=1 needs 1 worker with 2 CPUs, and there is room for 0") == 2
+    assert output.count("InputError cluster.workers=1 needs 2 CPUs, and there is room for 0") == 2
 
 
 @pytest.mark.ray

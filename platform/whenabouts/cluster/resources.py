@@ -67,8 +67,8 @@ class Capacity:
             remedies += ["set cluster.gpu=false"] * (self.room_for({"CPU": needs["CPU"]}) > room)
             remedy = ", or ".join(remedies or ["add nodes that have that"])
             raise InputError(
-                f"cluster.workers={cluster.workers} needs {described(cluster.workers, needs)}, and there is room for "
-                f"{room}{'' if self.is_fixed else ' with every node that the autoscaler may start'}. "
+                f"cluster.workers={cluster.workers} needs {_amounts(needs, cluster.workers)}, and there is room for "
+                f"{described(room, needs)}{'' if self.is_fixed else ', with all that the autoscaler may start'}. "
                 f"{remedy[0].upper()}{remedy[1:]}."
             )
         return needs
@@ -76,8 +76,7 @@ class Capacity:
 
 def described(workers: int, needs: Resources) -> str:
     """As in `2 workers with 4 CPUs and 1 GPU each`."""
-    each = " and ".join(f"{amount:g} {kind}{'s' * (amount > 1)}" for kind, amount in needs.items())
-    return f"{workers} workers with {each} each" if workers > 1 else f"1 worker with {each}"
+    return f"1 worker with {_amounts(needs)}" if workers == 1 else f"{workers} workers with {_amounts(needs)} each"
 
 
 def refuse_shared_gpu(cluster: ClusterSettings) -> None:
@@ -101,6 +100,10 @@ def local_device(cluster: ClusterSettings) -> torch.device:
     """For training in this process."""
     torch.set_num_threads(cluster.cpus_per_worker)
     return torch.device("cuda" if cluster.gpu is not False and torch.cuda.is_available() else "cpu")
+
+
+def _amounts(needs: Resources, times: int = 1) -> str:
+    return " and ".join(f"{each * times:g} {kind}{'s' * (each * times > 1)}" for kind, each in needs.items())
 
 
 def _room(node: Resources, needs: Resources) -> int:
