@@ -2,7 +2,7 @@ import pytest
 from pyarrow import fs
 
 from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.storage import Location, cache_folder, matches_stored, replacing, without_secrets
+from whenabouts.storage import Location, matches_stored, replacing, without_secrets
 
 
 @pytest.fixture(params=["path", "file URI", "another filesystem"])
@@ -68,11 +68,6 @@ def test_a_path_that_cannot_be_written_is_named(tmp_path):
 def test_an_unknown_scheme_is_named():
     with pytest.raises(InputError, match="Cannot open nosuch://bucket"):
         Location.of("nosuch://bucket/labels.csv")
-
-
-def test_the_cache_can_be_moved(tmp_path, monkeypatch):
-    monkeypatch.setenv("WHENABOUTS_CACHE", str(tmp_path / "cache"))
-    assert cache_folder().samefile(tmp_path / "cache")
 
 
 @pytest.mark.parametrize(

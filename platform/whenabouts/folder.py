@@ -7,13 +7,13 @@ from typing import Any
 
 from whenabouts.data.predictions import write_predictions
 from whenabouts.data.writers import write_rows
-from whenabouts.engine.journal import Epoch
+from whenabouts.engine.checkpoint import Epoch
 from whenabouts.errors import InputError, some_of
 from whenabouts.outputs import Input, refuse_replacing
 from whenabouts.run import Outcome
 from whenabouts.saved import FILES as MODEL_FILES
 from whenabouts.settings import FREE_SECTIONS, Flat, Settings, flatten, input_files, resolve
-from whenabouts.storage import Location
+from whenabouts.storage import Location, matches_stored
 from whenabouts.versions import RUN_FORMAT, read_versioned, write_versioned
 from whenabouts.yaml_files import read_yaml
 
@@ -114,7 +114,11 @@ class RunFolder:
 
 
 def refuse_changes(folder: Location, before: Flat, now: Flat) -> None:
-    keys = [key for key in now | before if not key.startswith(FREE_SECTIONS) and before.get(key) != now.get(key)]
+    keys = [
+        key
+        for key in now | before
+        if not key.startswith(FREE_SECTIONS) and not matches_stored(before.get(key), now.get(key))
+    ]
     if changes := [f"{key} was {before.get(key)} and is now {now.get(key)}" for key in keys]:
         raise InputError(f"{folder} was begun with other settings: {some_of(changes, 3)}. Choose a new --out.")
 

@@ -11,8 +11,8 @@ from whenabouts.data.batches import Loader
 from whenabouts.data.dataset import Dataset, load_dataset
 from whenabouts.data.rows import Prediction, Row
 from whenabouts.data.text import text_encoder
-from whenabouts.engine.checkpoint import snapshot
-from whenabouts.engine.journal import Epoch, Journal
+from whenabouts.engine.checkpoint import Epoch, snapshot
+from whenabouts.engine.journal import Journal
 from whenabouts.engine.judge import Exam, HiddenSpans, in_seconds
 from whenabouts.engine.loop import Loop, seed_everything
 from whenabouts.errors import InputError

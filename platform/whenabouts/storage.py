@@ -12,7 +12,6 @@ from urllib.parse import unquote_plus, urlsplit
 from uuid import uuid4
 
 import pyarrow as pa
-from platformdirs import user_cache_path
 from pyarrow import fs
 
 from whenabouts.errors import InputError, WhenaboutsError
@@ -26,13 +25,6 @@ SECRET_NAME = re.compile(
     r"pass(word|wd|phrase)?$|pwd$|secret|token$|^sig$|signature$|credentials?$|(access|account|api)[-_]?key",
     re.IGNORECASE,
 )
-
-
-def cache_folder() -> Path:
-    """Where packed features and encoded sentences are kept. Deleting it costs only time."""
-    folder = Path(os.environ.get("WHENABOUTS_CACHE") or user_cache_path("whenabouts"))
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def listed(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:

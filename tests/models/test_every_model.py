@@ -6,7 +6,7 @@ import torch
 from helpers import random_inputs
 from whenabouts.data.timing import Timing
 from whenabouts.models import MODELS, Facts, build_model
-from whenabouts.predictor import SavedModel
+from whenabouts.saved import SavedModel
 from whenabouts.spans import iou
 from whenabouts.storage import Location
 

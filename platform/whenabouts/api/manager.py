@@ -10,7 +10,7 @@ from whenabouts.cluster.desk import ask
 from whenabouts.cluster.search import Studies
 from whenabouts.cluster.train import SharedDataset
 from whenabouts.cluster.trial import CampaignDesk, News, Order, Stopped
-from whenabouts.engine.journal import Epoch
+from whenabouts.engine.checkpoint import Epoch
 from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.folder import RunFolder
 from whenabouts.progress import log

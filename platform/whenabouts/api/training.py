@@ -6,7 +6,8 @@ from collections.abc import Callable
 from whenabouts.cluster.resources import local_device, refuse_too_many_workers
 from whenabouts.cluster.start import connected
 from whenabouts.data.dataset import Dataset
-from whenabouts.engine.journal import Epoch, FileJournal
+from whenabouts.engine.checkpoint import Epoch
+from whenabouts.engine.journal import FileJournal
 from whenabouts.folder import Result, RunFolder
 from whenabouts.lock import locked
 from whenabouts.progress import log

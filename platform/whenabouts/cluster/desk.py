@@ -6,7 +6,8 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from whenabouts.engine.journal import Epoch, FileJournal
+from whenabouts.engine.checkpoint import Epoch
+from whenabouts.engine.journal import FileJournal
 from whenabouts.storage import Location, store_variables
 
 CHUNK_BYTES = 2**25

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import ray
 import torch
-from filelock import FileLock
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer, get_device
 
@@ -17,12 +17,12 @@ from whenabouts.cluster.autoscaler import cluster_capacity
 from whenabouts.cluster.desk import Desk, DeskJournal, ask
 from whenabouts.cluster.waiting import NodeWait, worker_needs
 from whenabouts.data.dataset import Dataset
-from whenabouts.engine.journal import Epoch
+from whenabouts.engine.checkpoint import Epoch
 from whenabouts.errors import WhenaboutsError
 from whenabouts.progress import log
 from whenabouts.run import Outcome, fit
 from whenabouts.settings import ClusterSettings, Settings
-from whenabouts.storage import Location, replacing
+from whenabouts.storage import Location
 
 POLL_SECONDS = 0.25
 
@@ -42,11 +42,7 @@ class SharedDataset:
     def open(self) -> Dataset:
         dataset: Dataset = ray.get(self.reference)
         for pack, source in zip(dataset.corpus.packs, self.packs_on_driver, strict=True):
-            with FileLock(pack.path.with_suffix(".lock")):
-                if not pack.path.exists():
-                    with replacing(pack.path) as draft, draft.open("wb") as file:
-                        while chunk := ask(self.desk.read, source, file.tell()):
-                            file.write(chunk)
+            pack.fetch(partial(ask, self.desk.read, source))
         return dataset
 
 

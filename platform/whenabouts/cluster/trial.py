@@ -9,7 +9,7 @@ import torch
 from whenabouts.cluster.desk import Desk, DeskJournal, ask
 from whenabouts.cluster.search import Halving
 from whenabouts.cluster.train import SharedDataset, train_on_workers
-from whenabouts.engine.journal import Epoch
+from whenabouts.engine.checkpoint import Epoch
 from whenabouts.errors import WhenaboutsError
 from whenabouts.run import Outcome, fit
 from whenabouts.settings import Settings

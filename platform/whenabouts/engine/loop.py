@@ -11,8 +11,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from whenabouts.collectives import Shard
 from whenabouts.data.corpus import Indices
-from whenabouts.engine.checkpoint import REMEDY, Checkpoint, file_name, snapshot
-from whenabouts.engine.journal import Epoch, Journal
+from whenabouts.engine.checkpoint import REMEDY, Checkpoint, Epoch, file_name, snapshot
+from whenabouts.engine.journal import Journal
 from whenabouts.engine.judge import Exam, HiddenSpans
 from whenabouts.engine.optimiser import Optimiser, working_type
 from whenabouts.errors import InputError, WhenaboutsError

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from whenabouts.engine.journal import Epoch
+from whenabouts.engine.checkpoint import Epoch
 from whenabouts.errors import InputError
 from whenabouts.folder import Result, RunFolder
 from whenabouts.metrics import ROUNDING

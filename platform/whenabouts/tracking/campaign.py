@@ -7,7 +7,7 @@ from typing import Self
 
 from whenabouts.campaign.folder import TRIAL, CampaignFolder, Trial, best
 from whenabouts.campaign.plan import Plan
-from whenabouts.engine.journal import Epoch
+from whenabouts.engine.checkpoint import Epoch
 from whenabouts.errors import InputError
 from whenabouts.settings import flatten
 from whenabouts.storage import scrubbed
