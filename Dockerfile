@@ -18,5 +18,5 @@ RUN useradd --create-home --uid 1000 --shell /bin/bash ray && install -d -o ray 
 USER 1000
 WORKDIR /home/ray
 ENV HOME=/home/ray NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
-RUN python -c "from whenabouts.data.text import *; next(text_encoder(DEFAULT_ENCODER).encode(['fetch the encoder']))"
+RUN python -c "from whenabouts.encoders.text import *; next(text_encoder(DEFAULT_ENCODER).encode(['fetch the encoder']))"
 CMD ["whenabouts", "--help"]

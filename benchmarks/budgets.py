@@ -8,10 +8,10 @@ from matplotlib.figure import Figure
 from harness import ROOT, SEEDS, Benchmark, Cell, main, table, train
 from scores import CLICKS, with_and_without_s4tlg
 from whenabouts import suggest
-from whenabouts.data.writers import write_rows
-from whenabouts.folder import RunFolder
-from whenabouts.run import prepare
-from whenabouts.settings import Settings
+from whenabouts.labels.readers import read_rows
+from whenabouts.labels.writers import write_rows
+from whenabouts.runs.folder import RunFolder
+from whenabouts.runs.settings import Settings
 
 DATA = {"actions": "`actions`", "charades_sta_simulated": "Charades-STA, simulated"}
 PLOT = ROOT / "docs" / "budgets.svg"
@@ -65,7 +65,7 @@ def budgets() -> Benchmark:
 
 
 def _beside_full(one: Cell) -> list[str]:
-    ours, full = one.figures("test.mIoU"), all_exact(one.data).figures("test.mIoU")
+    ours, full = one.metrics("test.mIoU"), all_exact(one.data).metrics("test.mIoU")
     share = f"{statistics.mean(ours) / statistics.mean(full):.1%}" if ours and full else "–"
     return [one.spread("test.mIoU"), share, one.spread("pseudo_labels.mIoU")]
 
@@ -75,7 +75,7 @@ def draw(cells: dict[tuple[str, str], dict[str, Cell]]) -> None:
     for axes, (data, title) in zip(figure.subplots(1, 2), DATA.items(), strict=True):
         for place, (budget, (*_, methods)) in enumerate(BUDGETS.items()):
             for order, method in enumerate(methods):
-                if len(scores := cells[budget, method][data].figures("test.mIoU")) == len(SEEDS):
+                if len(scores := cells[budget, method][data].metrics("test.mIoU")) == len(SEEDS):
                     x, (colour, marker) = place + 0.16 * (order - (len(methods) - 1) / 2), MARKS[method]
                     legend[method] = axes.errorbar(
                         x, statistics.mean(scores), statistics.stdev(scores), fmt=marker, color=colour, capsize=4
@@ -146,7 +146,7 @@ class Suggested(Cell):
     def settings(self, seed: int) -> Settings:
         train(self.first, seed)
         settings, file = self.first.settings(seed), (self.folder(seed).location / "suggested.jsonl").path
-        truth = {row.id: row for row in prepare(settings).hidden}
+        truth = {row.id: row for row in read_rows(settings.data.train)}
         asked = suggest(self.first.folder(seed).location.path, round((self.share - FIRST_SHARE) * len(truth)))
         write_rows([truth[row.id] for row in asked], file)
         return settings.model_copy(update={"data": settings.data.model_copy(update={"spans": file})})

@@ -5,9 +5,9 @@ import sys
 import zlib
 from pathlib import Path
 
-from whenabouts.data.readers import read_rows
-from whenabouts.data.readers.durations import with_listed_durations
-from whenabouts.data.writers import write_rows
+from whenabouts.labels.readers import read_rows
+from whenabouts.labels.readers.durations import with_listed_durations
+from whenabouts.labels.writers import write_rows
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED, OUT = ROOT.parent / "shared", ROOT / "runs" / "data"

@@ -18,12 +18,13 @@ from typing import Any
 from charades import prepare_charades
 from whenabouts.cluster.resources import local_device
 from whenabouts.cluster.start import local_cpus
-from whenabouts.engine.journal import FileJournal
-from whenabouts.folder import Result, RunFolder
-from whenabouts.lock import locked
-from whenabouts.run import fit, prepare
-from whenabouts.settings import Settings, flatten, load_settings
-from whenabouts.storage import Location
+from whenabouts.engine.callbacks import LocalCallbacks
+from whenabouts.io.location import Location
+from whenabouts.io.lock import locked
+from whenabouts.runs.data import prepare
+from whenabouts.runs.fit import fit
+from whenabouts.runs.folder import Result, RunFolder
+from whenabouts.runs.settings import Settings, flatten, load_settings
 
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = ROOT / "runs" / "benchmarks"
@@ -45,13 +46,13 @@ class Cell:
     def folder(self, seed: int) -> RunFolder:
         return RunFolder(Location.of(RUNS / self.data / ",".join(sorted(self.changes.split())) / f"seed={seed}"))
 
-    def figures(self, name: str) -> list[float]:
+    def metrics(self, name: str) -> list[float]:
         """That figure of `result.json`, for each seed that has finished and has it."""
         results = [flatten(folder.result()) for folder in map(self.folder, SEEDS) if folder.is_finished]
         return [result[name] for result in results if name in result]
 
     def spread(self, name: str, decimals: int = 1) -> str:
-        values = self.figures(name)
+        values = self.metrics(name)
         if len(values) < len(SEEDS):
             return "–"
         return f"{statistics.mean(values):.{decimals}f} ± {statistics.stdev(values):.{decimals}f}"
@@ -67,7 +68,7 @@ def train(cell: Cell, seed: int) -> Result:
         if cell.continues and (earlier := cell.continues.folder(seed).location / "stages").exists():
             shutil.copytree(earlier.path, folder.checkpoints.path, dirs_exist_ok=True)
         began = time.process_time()
-        outcome = fit(settings, dataset, FileJournal(folder.checkpoints), local_device(settings.cluster))
+        outcome = fit(settings, dataset, LocalCallbacks(folder.checkpoints), local_device(settings.cluster))
         shutil.copytree(folder.checkpoints.path, (folder.location / "stages").path, dirs_exist_ok=True)
         return folder.finish(outcome, time.process_time() - began)
 

@@ -18,12 +18,13 @@ import numpy as np
 
 from harness import table
 from whenabouts.cluster.resources import local_device
-from whenabouts.data.rows import Row
-from whenabouts.data.writers import write_rows
-from whenabouts.engine.journal import FileJournal
+from whenabouts.core.rows import Row
+from whenabouts.engine.callbacks import LocalCallbacks
+from whenabouts.labels.writers import write_rows
 from whenabouts.methods import METHODS
-from whenabouts.run import fit, prepare
-from whenabouts.settings import resolve
+from whenabouts.runs.data import prepare
+from whenabouts.runs.fit import fit
+from whenabouts.runs.settings import resolve
 
 ROWS, VIDEOS, STEPS, WIDTH, WORDS = 37_421, 10_009, 8, 32, 2000
 SMALL = {"train.epochs": 1, "train.batch_size": 256, "labels.exact": 0.1, "model.min_steps": STEPS, "model.width": 16}
@@ -54,7 +55,7 @@ def measure(data: dict[str, str], method: str | None) -> tuple[float, float]:
     dataset = prepare(settings)
     if method:
         began = time.process_time()
-        fit(settings, dataset, FileJournal(), local_device(settings.cluster))
+        fit(settings, dataset, LocalCallbacks(), local_device(settings.cluster))
     return time.process_time() - began, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e6
 
 

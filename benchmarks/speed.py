@@ -19,13 +19,14 @@ from steps import flop_rate, outside_share, rows_a_second
 from whenabouts import Predictor, extract, train
 from whenabouts.cluster.resources import local_device
 from whenabouts.cluster.start import local_cpus
-from whenabouts.data.footage import Footage
-from whenabouts.data.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
-from whenabouts.engine.journal import FileJournal
-from whenabouts.folder import RunFolder
-from whenabouts.run import fit, prepare
-from whenabouts.settings import load_settings
-from whenabouts.storage import Location
+from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
+from whenabouts.engine.callbacks import LocalCallbacks
+from whenabouts.features.footage import Footage
+from whenabouts.io.location import Location
+from whenabouts.runs.data import prepare
+from whenabouts.runs.fit import fit
+from whenabouts.runs.folder import RunFolder
+from whenabouts.runs.settings import load_settings
 
 JOB = ROOT / "jobs" / "data" / "actions.yaml"
 VIDEOS = ROOT.parent / "shared" / "data" / "videos"
@@ -46,23 +47,23 @@ def command(*arguments: object) -> float:
 
 def epoch_seconds(folder: Path) -> float:
     """The first epoch warms up."""
-    return float(np.median([epoch.figures["seconds"] for epoch in RunFolder(Location.of(folder)).history()[1:]]))
+    return float(np.median([epoch.metrics["seconds"] for epoch in RunFolder(Location.of(folder)).history()[1:]]))
 
 
 def overhead(scratch: Path) -> Lines:
     """An epoch is timed from one report to the next, so its checkpoint and its record count."""
     changes = ["method.name=supervised", "train.epochs=8"]
-    settings, heard = load_settings(JOB, changes), []
+    settings, reported = load_settings(JOB, changes), []
     prepare(settings)
-    journal = FileJournal(listener=lambda _: heard.append(time.perf_counter()))
-    bare = seconds(lambda: fit(settings, prepare(settings), journal, local_device(settings.cluster)))
+    callbacks = LocalCallbacks(listener=lambda _: reported.append(time.perf_counter()))
+    bare = seconds(lambda: fit(settings, prepare(settings), callbacks, local_device(settings.cluster)))
 
     words, lines = [sys.executable, "-m", "whenabouts", "train", JOB, *changes, "--out", scratch / "overhead"], []
     began = time.perf_counter()
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
         lines = [time.perf_counter() for line in run.stderr or () if line.startswith("supervised ")]
     whole = time.perf_counter() - began
-    bare_epoch, epoch = ((times[-1] - times[1]) / (len(times) - 2) for times in (heard, lines))
+    bare_epoch, epoch = ((times[-1] - times[1]) / (len(times) - 2) for times in (reported, lines))
     return [
         ["Ray and MLflow, a run", f"{whole:.1f} s against {bare:.1f} s", f"{whole - bare:+.0f} s"],
         ["Ray and MLflow, an epoch", f"{epoch:.2f} s against {bare_epoch:.2f} s", f"{epoch / bare_epoch - 1:+.0%}"],
@@ -158,7 +159,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=list(MEASURES), default=list(MEASURES))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
-        from whenabouts.tracking.record import Experiment
+        from whenabouts.tracking.run import Experiment
         from whenabouts.tracking.store import Store
 
         Experiment(Store(), "whenabouts")  # A store is made once, so that is not timed.

@@ -11,14 +11,14 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.flop_counter import FlopCounterMode
 
 from whenabouts.cluster.resources import local_device
-from whenabouts.collectives import Shard
+from whenabouts.core.arrays import Indices
+from whenabouts.core.collectives import Shard
+from whenabouts.core.spans import Timeline
 from whenabouts.data.batches import Inputs
-from whenabouts.data.corpus import Indices
 from whenabouts.engine.loop import loss_terms
 from whenabouts.engine.optimiser import Optimiser, working_type
-from whenabouts.run import new_task, prepare
-from whenabouts.settings import given_settings, resolve
-from whenabouts.spans import Timeline
+from whenabouts.runs.data import new_task, prepare
+from whenabouts.runs.settings import given_settings, resolve
 
 FULL_SIZE = Path(__file__).parents[1] / "jobs" / "papers" / "pfu_charades_sta_clicks.yaml"
 

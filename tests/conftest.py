@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 import whenabouts.tracking  # noqa: F401 It quietens MLflow, before any test imports that.
 from whenabouts.data.synthetic import Sizes, write_synthetic
-from whenabouts.storage import Location
+from whenabouts.io.location import Location
+
+pytest_plugins = ["servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)

@@ -15,13 +15,14 @@ import psutil
 import pytest
 import torch
 
-from whenabouts.collectives import Shard
+from whenabouts.core.collectives import Shard
+from whenabouts.core.spans import Timeline
 from whenabouts.data.batches import Inputs
-from whenabouts.engine.journal import FileJournal
+from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.engine.loop import seed_everything
-from whenabouts.run import fit, new_task, prepare
-from whenabouts.settings import resolve
-from whenabouts.spans import Timeline
+from whenabouts.runs.data import new_task, prepare
+from whenabouts.runs.fit import fit
+from whenabouts.runs.settings import resolve
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -54,9 +55,9 @@ def words(*parts):
     return [f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in merged.items()]
 
 
-def fitted(given, journal=None):
+def fitted(given, callbacks=None):
     settings = resolve(QUICK | given)
-    return fit(settings, prepare(settings), journal or FileJournal(), CPU)
+    return fit(settings, prepare(settings), callbacks or LocalCallbacks(), CPU)
 
 
 def untrained_stages(given):
@@ -147,7 +148,7 @@ def is_gone(process):
 
 
 def mlflow_client(uri=None):
-    from whenabouts.tracking.record import Experiment
+    from whenabouts.tracking.run import Experiment
     from whenabouts.tracking.store import Store
 
     return Experiment(Store(uri), "whenabouts").client

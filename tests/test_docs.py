@@ -10,7 +10,7 @@ import whenabouts
 from helpers import QUICK, ROOT, blocks
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS, ModelSettings
-from whenabouts.settings import Settings
+from whenabouts.runs.settings import Settings
 
 PAGE = ROOT / "docs" / "settings.md"
 MARK = "<!-- The rest is generated: python tests/test_docs.py -->"

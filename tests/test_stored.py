@@ -11,10 +11,10 @@ import pytest
 import whenabouts
 from helpers import fitted, job, read_jsonl
 from whenabouts.data.synthetic import Sizes, write_synthetic
-from whenabouts.folder import RunFolder
+from whenabouts.io.location import Location
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS
-from whenabouts.storage import Location
+from whenabouts.runs.folder import RunFolder
 
 STORED = Path(__file__).parent / "stored"
 CASES = [*(f"{method}/span" for method in METHODS), *(f"supervised/{model}" for model in MODELS if model != "span")]
@@ -23,7 +23,7 @@ CASES = [*(f"{method}/span" for method in METHODS), *(f"supervised/{model}" for 
 def curves(case, data):
     method, model = case.split("/")
     history = fitted(job(method, data) | {"model.name": model}).history
-    return {f"{e.stage} {e.number} {name}": v for e in history for name, v in e.figures.items() if "loss." in name}
+    return {f"{e.stage} {e.number} {name}": v for e in history for name, v in e.metrics.items() if "loss." in name}
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -7,56 +7,56 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from whenabouts.api.campaigns import tune as tune
-    from whenabouts.api.checking import check_data as check_data
-    from whenabouts.api.demonstration import demo as demo
-    from whenabouts.api.extraction import extract as extract
-    from whenabouts.api.importing import import_labels as import_labels
-    from whenabouts.api.prediction import predict as predict
-    from whenabouts.api.reporting import report as report
-    from whenabouts.api.training import train as train
-    from whenabouts.cluster.submit import submit as submit
+    from whenabouts.api.check_data import check_data as check_data
+    from whenabouts.api.demo import demo as demo
+    from whenabouts.api.evaluate import evaluate as evaluate
+    from whenabouts.api.extract import extract as extract
+    from whenabouts.api.import_labels import import_labels as import_labels
+    from whenabouts.api.predict import predict as predict
+    from whenabouts.api.report import report as report
+    from whenabouts.api.submit import submit as submit
+    from whenabouts.api.suggest import suggest as suggest
+    from whenabouts.api.train import train as train
+    from whenabouts.api.tune import tune as tune
+    from whenabouts.core.errors import InputError as InputError
+    from whenabouts.core.errors import WhenaboutsError as WhenaboutsError
+    from whenabouts.core.rows import Prediction as Prediction
+    from whenabouts.core.rows import Row as Row
     from whenabouts.data.batches import Inputs as Inputs
-    from whenabouts.data.readers import read_rows as read_rows
-    from whenabouts.data.rows import Prediction as Prediction
-    from whenabouts.data.rows import Row as Row
-    from whenabouts.errors import InputError as InputError
-    from whenabouts.errors import WhenaboutsError as WhenaboutsError
-    from whenabouts.evaluation import evaluate as evaluate
+    from whenabouts.labels.readers import read_rows as read_rows
     from whenabouts.models.base import Facts as Facts
     from whenabouts.models.base import Model as Model
     from whenabouts.models.base import ModelSettings as ModelSettings
-    from whenabouts.predictor import Predictor as Predictor
-    from whenabouts.predictor import Video as Video
-    from whenabouts.suggestion import suggest as suggest
+    from whenabouts.runs.predictor import Predictor as Predictor
+    from whenabouts.runs.predictor import Video as Video
     from whenabouts.tracking.ui import ui as ui
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "demo": "api.demonstration",
-    "train": "api.training",
-    "tune": "api.campaigns",
-    "submit": "cluster.submit",
-    "extract": "api.extraction",
-    "import_labels": "api.importing",
-    "check_data": "api.checking",
-    "Video": "predictor",
-    "predict": "api.prediction",
-    "evaluate": "evaluation",
-    "report": "api.reporting",
-    "suggest": "suggestion",
+    "demo": "api.demo",
+    "train": "api.train",
+    "tune": "api.tune",
+    "submit": "api.submit",
+    "extract": "api.extract",
+    "import_labels": "api.import_labels",
+    "check_data": "api.check_data",
+    "Video": "runs.predictor",
+    "predict": "api.predict",
+    "evaluate": "api.evaluate",
+    "report": "api.report",
+    "suggest": "api.suggest",
     "ui": "tracking.ui",
-    "Predictor": "predictor",
+    "Predictor": "runs.predictor",
     "Model": "models.base",
     "ModelSettings": "models.base",
     "Facts": "models.base",
     "Inputs": "data.batches",
-    "read_rows": "data.readers",
-    "Row": "data.rows",
-    "Prediction": "data.rows",
-    "WhenaboutsError": "errors",
-    "InputError": "errors",
+    "read_rows": "labels.readers",
+    "Row": "core.rows",
+    "Prediction": "core.rows",
+    "WhenaboutsError": "core.errors",
+    "InputError": "core.errors",
 }
 __all__ = list(_HOMES)
 

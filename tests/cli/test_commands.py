@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from helpers import command, read_jsonl, words
-from whenabouts.tracking.record import Experiment
+from whenabouts.tracking.run import Experiment
 from whenabouts.tracking.store import Store
 
 HEAVY = "[name for name in ('torch', 'ray', 'mlflow') if name in sys.modules]"

@@ -12,7 +12,7 @@ TINY = {"method.name": "supervised", "train.epochs": 1, "train.batch_size": 16, 
 OBSERVE = """
 import time, ray
 from whenabouts.cluster.autoscaler import cluster_capacity
-from whenabouts.settings import ClusterSettings
+from whenabouts.runs.settings import ClusterSettings
 ray.init("auto")
 capacity = cluster_capacity()
 print("nodes", len(capacity.nodes), "needs", capacity.for_each_worker(ClusterSettings()), flush=True)

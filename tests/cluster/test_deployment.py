@@ -10,8 +10,8 @@ from typer.main import get_command
 from helpers import ROOT
 from whenabouts.cli import app
 from whenabouts.cluster.autoscaler import capacity_under
-from whenabouts.settings import load_settings
-from whenabouts.words import job_and_overrides
+from whenabouts.core.arguments import job_and_overrides
+from whenabouts.runs.settings import load_settings
 
 CLUSTER = yaml.safe_load((ROOT / "ray_cluster.yaml").read_text())
 RAYJOB = yaml.safe_load((ROOT / "deploy" / "rayjob.yaml").read_text())["spec"]

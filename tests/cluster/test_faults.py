@@ -10,9 +10,9 @@ import pytest
 
 import whenabouts
 from helpers import PROGRAM, QUICK, Process, command, is_gone, mlflow_client, wait_until, words
-from whenabouts.lock import locked
-from whenabouts.storage import Location
-from whenabouts.tracking.record import Record
+from whenabouts.io.location import Location
+from whenabouts.io.lock import locked
+from whenabouts.tracking.run import TrackedRun
 
 LONG = {"method.name": "pfu", "labels.exact": 0, "train.epochs": 12, "train.batch_size": 16}
 
@@ -109,13 +109,13 @@ class Link:
 @pytest.mark.xdist_group("servers")
 def test_a_tracking_server_that_is_lost_costs_no_work(data, tmp_path, mlflow_server, monkeypatch):
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    link, send = Link(int(mlflow_server.rpartition(":")[2])), Record.epoch
+    link, send = Link(int(mlflow_server.rpartition(":")[2])), TrackedRun.epoch
 
     def cut_after_an_epoch(record, epoch):
         send(record, epoch)
         link.is_cut = True
 
-    monkeypatch.setattr(Record, "epoch", cut_after_an_epoch)
+    monkeypatch.setattr(TrackedRun, "epoch", cut_after_an_epoch)
     given = data | QUICK | {"method.name": "supervised", "tracking.uri": link.uri}
     with pytest.raises(whenabouts.WhenaboutsError, match="The run is finished and whole"):
         whenabouts.train(None, given, out=tmp_path)

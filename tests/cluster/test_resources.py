@@ -10,8 +10,8 @@ from helpers import ROOT, Process, words
 from whenabouts.cluster.autoscaler import capacity_under
 from whenabouts.cluster.resources import Capacity
 from whenabouts.cluster.start import PRIVATE
-from whenabouts.cluster.tune import trial_limits
-from whenabouts.settings import ClusterSettings
+from whenabouts.runs.settings import ClusterSettings
+from whenabouts.tuning.scheduler import trial_limits
 
 THREE_CPUS = Capacity(({"CPU": 3},) * 2)
 TWO_GPUS = Capacity(({"CPU": 8, "GPU": 2},))

@@ -8,7 +8,7 @@ import pytest
 
 import whenabouts
 from helpers import PROGRAM, Process, blocks, command, mlflow_client, wait_until, words
-from whenabouts.storage import Location
+from whenabouts.io.location import Location
 
 pytestmark = pytest.mark.xdist_group("servers")
 

@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 
 from helpers import fitted
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import Row
 from whenabouts.data.budget import Budget, apply_budget
-from whenabouts.data.readers import read_rows
-from whenabouts.data.repair import CLIPPED_SPAN
-from whenabouts.data.rows import Row
-from whenabouts.data.text import DEFAULT_ENCODER, SentenceEncoder
-from whenabouts.data.timing import Timing, resample
-from whenabouts.data.writers import write_rows
-from whenabouts.errors import InputError
-from whenabouts.run import prepare
-from whenabouts.settings import resolve
+from whenabouts.encoders.text import DEFAULT_ENCODER, SentenceEncoder
+from whenabouts.features.timing import Timing, resample
+from whenabouts.labels.readers import read_rows
+from whenabouts.labels.repair import CLIPPED_SPAN
+from whenabouts.labels.writers import write_rows
+from whenabouts.runs.data import prepare
+from whenabouts.runs.settings import resolve
 
 ROWS = [Row(str(number), f"v{number}", "q", 30.0, 10.0, 20.0) for number in range(200)]
 

@@ -9,13 +9,13 @@ import pytest
 import whenabouts
 from helpers import QUICK, fitted, mlflow_client, read_jsonl, untrained_stages
 from whenabouts import InputError, Row, read_rows
-from whenabouts.data.origin import Extracted, Origin
 from whenabouts.data.splits import held_out_videos
-from whenabouts.data.text import DEFAULT_ENCODER
-from whenabouts.data.writers import write_rows
-from whenabouts.run import prepare
-from whenabouts.settings import resolve
-from whenabouts.storage import Location
+from whenabouts.encoders.text import DEFAULT_ENCODER
+from whenabouts.features.origin import Extracted, Origin
+from whenabouts.io.location import Location
+from whenabouts.labels.writers import write_rows
+from whenabouts.runs.data import prepare
+from whenabouts.runs.settings import resolve
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_clicks_are_drawn_only_where_a_span_is_hidden(budget, changed):
 
 def test_pfu_validates_on_rows_that_have_only_spans(changed):
     outcome = fitted(changed(without_click, ("train", "val")) | {"method.name": "pfu", "labels.exact": 0.25})
-    assert outcome.history[0].figures["val.mIoU"] > 30
+    assert outcome.history[0].metrics["val.mIoU"] > 30
     assert sum(row.clip is None and row.confidence == 1 for row in outcome.pseudo_labels) == 12
 
 

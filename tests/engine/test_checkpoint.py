@@ -5,18 +5,18 @@ from torch import nn
 
 from helpers import CPU, fitted, job
 from whenabouts import InputError
+from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.engine.checkpoint import Checkpoint, snapshot
-from whenabouts.engine.journal import FileJournal
 from whenabouts.engine.optimiser import Optimiser, uses_float16
+from whenabouts.io.location import Location
 from whenabouts.methods.base import TrainSettings
-from whenabouts.storage import Location
 
 
 @pytest.fixture(scope="module")
 def trained(data, tmp_path_factory):
     """A job, its outcome, and its checkpoint's name and content."""
     folder, given = tmp_path_factory.mktemp("checkpoints"), job("supervised", data) | {"train.epochs": 1}
-    outcome = fitted(given, FileJournal(Location.of(folder)))
+    outcome = fitted(given, LocalCallbacks(Location.of(folder)))
     (file,) = folder.iterdir()
     return given, outcome, file.name, file.read_bytes()
 
@@ -24,7 +24,7 @@ def trained(data, tmp_path_factory):
 def resumed(trained, folder, change):
     given, _, name, content = trained
     (folder / name).write_bytes(change(content))
-    return fitted(given, FileJournal(Location.of(folder)))
+    return fitted(given, LocalCallbacks(Location.of(folder)))
 
 
 @pytest.mark.parametrize(

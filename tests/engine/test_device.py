@@ -9,11 +9,12 @@ import torch
 from helpers import QUICK, first_rows, job, untrained_stages
 from whenabouts.data.batches import Loader
 from whenabouts.data.pack import Pack
-from whenabouts.engine.journal import FileJournal
+from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS
-from whenabouts.run import fit, new_task, prepare
-from whenabouts.settings import resolve
+from whenabouts.runs.data import new_task, prepare
+from whenabouts.runs.fit import fit
+from whenabouts.runs.settings import resolve
 
 
 def without_values(value):
@@ -24,7 +25,7 @@ def without_values(value):
 
 @pytest.mark.parametrize(("method", "model"), [*((m, "span") for m in METHODS), *(("supervised", m) for m in MODELS)])
 def test_a_step_never_reads_a_value_back_from_the_device(method, model, data):
-    """Meta tensors have no values, so whatever would make the host wait for a card raises on them."""
+    """Meta tensors have no values, so whatever would make the host wait for a GPU raises on them."""
     for stage in list(untrained_stages(job(method, data) | {"model.name": model})):
         batch = without_values(stage.task.loader.batch(stage.task.train, first_rows(stage)))
         loss = sum(term.mean() for term in stage.to("meta")(batch).values())
@@ -36,8 +37,8 @@ def test_a_step_never_reads_a_value_back_from_the_device(method, model, data):
 def test_mixed_precision_trains(method, data):
     settings = resolve(QUICK | job(method, data) | {"train.precision": "bf16"})
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    first, last = fit(settings, prepare(settings), FileJournal(), device).history[-2:]
-    losses = [sum(v for name, v in epoch.figures.items() if name.startswith("loss.")) for epoch in (first, last)]
+    first, last = fit(settings, prepare(settings), LocalCallbacks(), device).history[-2:]
+    losses = [sum(v for name, v in epoch.metrics.items() if name.startswith("loss.")) for epoch in (first, last)]
     assert losses[1] < losses[0]
 
 

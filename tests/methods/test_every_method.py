@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from helpers import first_rows, fitted, job, untrained_stages
-from whenabouts.data.readers import read_rows
-from whenabouts.data.writers import write_rows
-from whenabouts.engine.journal import FileJournal
+from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.engine.loop import loss_terms
+from whenabouts.io.location import Location
+from whenabouts.labels.readers import read_rows
+from whenabouts.labels.writers import write_rows
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS
-from whenabouts.storage import Location
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -71,19 +71,19 @@ class PowerCutError(Exception):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_run_broken_after_every_epoch_equals_an_unbroken_one(method, data, tmp_path):
-    given, heard = job(method, data) | {"train.average": 0.3}, []
+    given, reported = job(method, data) | {"train.average": 0.3}, []
 
     def cut_after_a_new_epoch(epoch):
-        if (epoch.stage, epoch.number) not in heard:
-            heard.append((epoch.stage, epoch.number))
+        if (epoch.stage, epoch.number) not in reported:
+            reported.append((epoch.stage, epoch.number))
             raise PowerCutError
 
     unbroken = fitted(given)
-    journal = FileJournal(Location.of(tmp_path), cut_after_a_new_epoch)
+    callbacks = LocalCallbacks(Location.of(tmp_path), cut_after_a_new_epoch)
     for _ in unbroken.history:
         with pytest.raises(PowerCutError):
-            fitted(given, journal)
-    resumed = fitted(given, journal)
+            fitted(given, callbacks)
+    resumed = fitted(given, callbacks)
 
     assert resumed.test_predictions == unbroken.test_predictions
     assert resumed.pseudo_labels == unbroken.pseudo_labels

@@ -10,12 +10,12 @@ from helpers import QUICK, fitted, random_inputs, untrained_stages
 from whenabouts import Row, read_rows
 from whenabouts.data.corpus import Split
 from whenabouts.data.synthetic import Sizes, write_synthetic
-from whenabouts.data.writers import write_rows
-from whenabouts.methods.mixed.evidence import ClickHabit, LengthPrior
-from whenabouts.metrics import overlap
-from whenabouts.models.candidates import Candidates, SpanDistribution
-from whenabouts.storage import Location
-from whenabouts.suggestion import choose
+from whenabouts.io.location import Location
+from whenabouts.labels.writers import write_rows
+from whenabouts.methods.mixed.evidence import ClickModel, LengthPrior
+from whenabouts.models.blocks.candidates import Candidates, SpanDistribution
+from whenabouts.runs.suggestion import choose
+from whenabouts.scoring.metrics import overlap
 
 NAN = float("nan")
 
@@ -32,7 +32,7 @@ def split(durations, spans):
 
 
 def even_clicks(miss_rate):
-    return ClickHabit(split([], []), split([], []), miss_rate)
+    return ClickModel(split([], []), split([], []), miss_rate)
 
 
 def test_a_click_in_the_first_of_two_steps_on_paper():
@@ -56,7 +56,7 @@ def test_the_likelihood_matches_loops():
 
 def test_the_click_habit_is_learned_from_rows_with_both_labels():
     clicks = torch.tensor([0.21] * 300 + [0.9] * 40)[:, None].expand(-1, 2)
-    habit = ClickHabit(replace(split([10] * 340, [(2, 6)] * 340), clip_N2=clicks), split([], []), 0.03)
+    habit = ClickModel(replace(split([10] * 340, [(2, 6)] * 340), clip_N2=clicks), split([], []), 0.03)
     assert habit.miss_rate == pytest.approx(40 / 400)
     assert habit.density_P.tolist() == pytest.approx([310 / 60] + [10 / 60] * 5)
 

@@ -8,9 +8,9 @@ import torch
 from helpers import first_rows, fitted, job, untrained_stages
 from whenabouts import predict
 from whenabouts.engine.loop import loss_terms
+from whenabouts.io.location import Location
 from whenabouts.methods.pfu import clusters, losses
-from whenabouts.saved import SavedModel
-from whenabouts.storage import Location
+from whenabouts.runs.saved_model import SavedModel
 
 
 def cosine(a, b):

@@ -6,10 +6,10 @@ import torch
 from torch.nn.functional import cosine_similarity
 
 from helpers import CPU, first_rows, fitted, job, random_inputs, untrained_stages
-from whenabouts.collectives import Shard
-from whenabouts.data.readers import read_rows
-from whenabouts.data.writers import write_rows
+from whenabouts.core.collectives import Shard
 from whenabouts.engine.loop import loss_terms
+from whenabouts.labels.readers import read_rows
+from whenabouts.labels.writers import write_rows
 from whenabouts.methods.s4tlg import S4TLG
 from whenabouts.methods.s4tlg.perturb import Perturbation, compressed
 from whenabouts.methods.s4tlg.stage import contrast

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from helpers import random_inputs
-from whenabouts.collectives import Shard
+from whenabouts.core.collectives import Shard
 from whenabouts.models import MODELS, Facts, ianet, proposal, regression, tmlga
-from whenabouts.models.anchors import Anchors
-from whenabouts.models.boundaries import Boundaries
-from whenabouts.models.convolution import ResidualBlock
+from whenabouts.models.blocks.anchors import Anchors
+from whenabouts.models.blocks.boundaries import Boundaries
+from whenabouts.models.blocks.convolution import ResidualBlock
 
 FOUR_STEPS, MIDDLE = random_inputs([4]), torch.tensor([[0.25, 0.75]])
 EVEN = torch.full((1, 4), 0.25)

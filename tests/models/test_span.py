@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from helpers import random_inputs
+from whenabouts.core.spans import iou
 from whenabouts.models import Facts
-from whenabouts.models.candidates import Candidates, SpanDistribution
+from whenabouts.models.blocks.candidates import Candidates, SpanDistribution
 from whenabouts.models.span import SpanModel, SpanSettings
-from whenabouts.spans import iou
 
 
 def model(**changes):

@@ -1,1 +1,1 @@
-"""The functions behind the commands, where they join data, cluster and tracking."""
+"""The public functions, one file for each command."""

@@ -10,8 +10,8 @@ import typer
 
 import whenabouts
 from whenabouts.cli import answers, cluster, data, runs
-from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.progress import log
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.progress import log
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"

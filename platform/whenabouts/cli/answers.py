@@ -7,7 +7,7 @@ import typer
 
 import whenabouts
 from whenabouts.cli.common import AsJson, Durations, Fps, show_table
-from whenabouts.errors import InputError
+from whenabouts.core.errors import InputError
 
 
 def predict(
@@ -24,8 +24,8 @@ def predict(
 
     Example: `whenabouts predict runs/first --video kitchen.mp4 "someone opens the fridge"`
     """
-    from whenabouts.api.prediction import predict_in_video
-    from whenabouts.data.predictions import prediction_line
+    from whenabouts.api.predict import predict_in_video
+    from whenabouts.labels.predictions import prediction_line
 
     if video and sentences and not (queries or features):
         predictions = predict_in_video(run, video, sentences, out or None, top_k)

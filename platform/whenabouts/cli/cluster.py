@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli.common import INTERRUPTED, Words, resumable, show_table
-from whenabouts.errors import InputError
-from whenabouts.words import job_and_overrides
+from whenabouts.cli.common import INTERRUPTED, JobAndOverrides, resumable, show_table
+from whenabouts.core.arguments import job_and_overrides
+from whenabouts.core.errors import InputError
 
 
 def tune(
     space: Annotated[str, typer.Argument(metavar="SPACE.yaml", help="What to search.")],
     out: Annotated[str, typer.Option(metavar="DIR", help="The campaign folder.")],
-    words: Words = None,
+    words: JobAndOverrides = None,
     trials: Annotated[int | None, typer.Option(min=1, help="For each cell: 20, or 1 for grids alone.")] = None,
 ) -> None:
     """Search for the best settings. The same command resumes a campaign, and more trials extend it.

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-Words = Annotated[
+JobAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[JOB.yaml] [key=value ...]", help="A job file, then settings that override it."),
 ]

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli.common import Words, resumable, show_result
-from whenabouts.words import job_and_overrides
+from whenabouts.cli.common import JobAndOverrides, resumable, show_result
+from whenabouts.core.arguments import job_and_overrides
 
 
 def demo(out: Annotated[str, typer.Option(metavar="DIR", help="The run folder to make.")] = "runs/demo") -> None:
@@ -26,7 +26,9 @@ The data is generated, so these scores show only that everything works. Next:
   whenabouts ui""")
 
 
-def train(out: Annotated[str, typer.Option(metavar="RUN", help="The run folder.")], words: Words = None) -> None:
+def train(
+    out: Annotated[str, typer.Option(metavar="RUN", help="The run folder.")], words: JobAndOverrides = None
+) -> None:
     """Train a model. The same command resumes an unfinished run.
 
     Example: `whenabouts train data.train=clicks.csv data.features=features --out runs/first`

@@ -13,13 +13,14 @@ import torch
 from whenabouts.cluster.autoscaler import cluster_capacity
 from whenabouts.cluster.resources import Capacity, Resources
 from whenabouts.cluster.waiting import NodeWait, with_gpus_known
-from whenabouts.data.footage import encode_footage
-from whenabouts.data.image_text import ImageTextEncoder
-from whenabouts.data.origin import Origin
-from whenabouts.data.pack import Vectors
-from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.settings import ClusterSettings
-from whenabouts.storage import Location, store_variables
+from whenabouts.core.arrays import Vectors
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.encoders.image_text import ImageTextEncoder
+from whenabouts.encoders.video import encode_footage
+from whenabouts.features.origin import Origin
+from whenabouts.io.location import Location
+from whenabouts.io.uris import store_variables
+from whenabouts.runs.settings import ClusterSettings
 
 Encoded = tuple[Vectors, float] | InputError
 BYTES_A_WORKER = 2 * 2**30

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 
 from whenabouts.cluster.start import is_local, local_cpus
-from whenabouts.errors import InputError
-from whenabouts.settings import ClusterSettings
+from whenabouts.core.errors import InputError
+from whenabouts.runs.settings import ClusterSettings
 
 Resources = Mapping[str, float]
 
@@ -80,7 +80,7 @@ def described(workers: int, needs: Resources) -> str:
 
 
 def refuse_shared_gpu(cluster: ClusterSettings) -> None:
-    """Ray packs such workers onto one card, and NCCL then refuses them."""
+    """Ray packs such workers onto one GPU, and NCCL then refuses them."""
     if cluster.workers > 1 and cluster.gpus_per_worker <= 0.5:
         raise InputError(
             f"cluster.gpus_per_worker={cluster.gpus_per_worker:g} would put two workers of one run on the same GPU, "
@@ -107,7 +107,7 @@ def _amounts(needs: Resources, times: int = 1) -> str:
 
 
 def _room(node: Resources, needs: Resources) -> int:
-    """A worker cannot span two nodes, nor its share of a GPU two cards."""
+    """A worker cannot span two nodes, nor its share of a GPU two GPUs."""
     return min(
         int(node.get(kind, 0)) * int(1 / amount + 1e-9) if amount < 1 else int(node.get(kind, 0) // amount)
         for kind, amount in needs.items()

@@ -14,9 +14,9 @@ from typing import Any
 
 import whenabouts
 from whenabouts.cluster.reaper import reaped
-from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.progress import log
-from whenabouts.settings import Settings
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.progress import log
+from whenabouts.runs.settings import Settings
 
 PACKAGE = Path(whenabouts.__file__).parent
 LOCAL_OBJECT_STORE = 2**29  # Features never pass through it, and Ray would reserve a third of the memory.

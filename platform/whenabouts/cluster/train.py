@@ -4,77 +4,60 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import ray
 import torch
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer, get_device
 
+from whenabouts.cluster.actors import EventQueue, FileServer
 from whenabouts.cluster.autoscaler import cluster_capacity
-from whenabouts.cluster.desk import Desk, DeskJournal, ask
+from whenabouts.cluster.shared import RemoteCallbacks, SharedData
 from whenabouts.cluster.waiting import NodeWait, worker_needs
-from whenabouts.data.dataset import Dataset
-from whenabouts.engine.checkpoint import Epoch
-from whenabouts.errors import WhenaboutsError
-from whenabouts.progress import log
-from whenabouts.run import Outcome, fit
-from whenabouts.settings import ClusterSettings, Settings
-from whenabouts.storage import Location
+from whenabouts.core.errors import WhenaboutsError
+from whenabouts.core.progress import log
+from whenabouts.engine.history import Epoch
+from whenabouts.io.location import Location
+from whenabouts.runs.data import RunData
+from whenabouts.runs.fit import Outcome, fit
+from whenabouts.runs.settings import ClusterSettings, Settings
 
 POLL_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
-class SharedDataset:
-    """A dataset that any node can open. Its packs are fetched once a node, and only where they are not already."""
-
-    reference: Any
-    packs_on_driver: list[str]
-    desk: Any
-
-    @classmethod
-    def of(cls, dataset: Dataset, desk: Any) -> Self:
-        return cls(ray.put(dataset), [str(pack.path) for pack in dataset.corpus.packs], desk)
-
-    def open(self) -> Dataset:
-        dataset: Dataset = ray.get(self.reference)
-        for pack, source in zip(dataset.corpus.packs, self.packs_on_driver, strict=True):
-            pack.fetch(partial(ask, self.desk.read, source))
-        return dataset
-
-
-def train_on_ray(settings: Settings, dataset: Dataset, checkpoints: Location, hear: Callable[[Epoch], None]) -> Outcome:
-    """`hear` is called in this thread, for each epoch."""
+def train_on_ray(
+    settings: Settings, dataset: RunData, checkpoints: Location, on_epoch: Callable[[Epoch], None]
+) -> Outcome:
+    """`on_epoch` is called in this thread, for each epoch."""
     cluster = settings.cluster
     needs = worker_needs(cluster_capacity(), cluster)
-    desk, nodes = Desk.open(), NodeWait(cluster.workers, needs, cluster.wait_minutes)
+    file_server, events = FileServer.start(), EventQueue()
+    nodes = NodeWait(cluster.workers, needs, cluster.wait_minutes)
     nodes.until_there()
-    shared, journal = SharedDataset.of(dataset, desk), DeskJournal(desk, checkpoints)
+    shared, callbacks = SharedData.of(dataset, file_server), RemoteCallbacks(checkpoints, file_server, events)
     log.info("Starting %d Ray Train worker(s), each with %s", cluster.workers, needs)
-    training = in_background(lambda: train_on_workers(settings, shared, journal, needs))
+    training = in_background(lambda: train_on_workers(settings, shared, callbacks, needs))
     while True:
         is_done = bool(wait([training], POLL_SECONDS).done)
-        for news in ask(desk.collect):
-            if isinstance(news, Epoch):
-                hear(news)
+        for event in events.take_all():
+            if isinstance(event, Epoch):
+                on_epoch(event)
             else:
-                log.info("%s", news)
+                log.info("%s", event)
         if is_done:
             return training.result()
         nodes.check()  # Ray Train would wait for ever for a lost node that nothing replaces.
 
 
 def train_on_workers(
-    settings: Settings, shared: SharedDataset, journal: DeskJournal, needs: dict[str, float]
+    settings: Settings, shared: SharedData, callbacks: RemoteCallbacks, needs: dict[str, float]
 ) -> Outcome:
     """Replaces the group when a worker or node is lost. Ray's own retries would also repeat a run's own errors."""
     retries = settings.cluster.retries
     while True:
         try:
-            return _fit(settings.cluster, needs, {"settings": settings, "shared": shared, "journal": journal})
+            return _fit(settings.cluster, needs, {"settings": settings, "shared": shared, "callbacks": callbacks})
         except TrainingFailedError as failure:
             errors = list(getattr(failure, "worker_failures", {}).values())
             for error in errors:
@@ -87,7 +70,7 @@ def train_on_workers(
                     f"Workers were lost more often than cluster.retries allows: {failure!s:.500}"
                 ) from failure
             retries -= 1
-            journal.say("A worker was lost. A new group goes on from the last checkpoint.")
+            callbacks.on_progress("A worker was lost. A new group goes on from the last checkpoint.")
 
 
 def in_background(work: Callable[[], Any]) -> Future[Any]:
@@ -114,11 +97,11 @@ def _fit(cluster: ClusterSettings, needs: dict[str, float], config: dict[str, An
 def _work(config: dict[str, Any]) -> Outcome | None:
     settings: Settings = config["settings"]
     torch.set_num_threads(settings.cluster.cpus_per_worker)
-    outcome = fit(settings, config["shared"].open(), config["journal"], get_device())
+    outcome = fit(settings, config["shared"].open(), config["callbacks"], get_device())
     return outcome if ray.train.get_context().get_world_rank() == 0 else None
 
 
 def _is_loss_of_a_worker(error: BaseException) -> bool:
-    """A dead worker shows as Ray's own error, or as a broken collective on the others."""
+    """A dead worker shows as Ray's own error, or as a broken collective on the others. Gloo's has no type."""
     is_rays = type(error).__module__.startswith("ray.")
     return is_rays or isinstance(error, torch.distributed.DistError) or "gloo" in str(error)

@@ -7,9 +7,9 @@ import ray
 
 from whenabouts.cluster.autoscaler import running_nodes
 from whenabouts.cluster.resources import Capacity, Resources, described
-from whenabouts.errors import WhenaboutsError
-from whenabouts.progress import log
-from whenabouts.settings import ClusterSettings
+from whenabouts.core.errors import WhenaboutsError
+from whenabouts.core.progress import log
+from whenabouts.runs.settings import ClusterSettings
 
 POLL_SECONDS, REMINDER_SECONDS = 1.0, 60.0
 

@@ -1,1 +1,1 @@
-"""Label rows, features, sentences, and the batches made of them."""
+"""What training sees: the splits, the label budget, packed arrays and batches."""

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whenabouts.collectives import Shard
-from whenabouts.data.corpus import Corpus, Indices, Split
+from whenabouts.core.arrays import Indices
+from whenabouts.core.collectives import Shard
+from whenabouts.core.spans import Timeline
+from whenabouts.data.corpus import Corpus, Split
 from whenabouts.data.pack import Pack
-from whenabouts.spans import Timeline
 
 MAX_WORDS = 32
 BATCHES_A_POOL = 16
@@ -28,7 +29,7 @@ class Inputs:
     sentence_BD: Tensor
     shard: Shard
     probe_BD: Tensor | None = None
-    """The sentence in the space of the video's features, where those come from an image-text model."""
+    """The sentence's embedding in the space of the video's features, where those come from an image-text model."""
 
     @property
     def mask_BT(self) -> Tensor:
@@ -50,7 +51,7 @@ class Loader:
     def __init__(self, corpus: Corpus, device: torch.device, *, blind: bool = False) -> None:
         self.corpus, self.device, self.blind = corpus, device, blind
         self._videos, self._sentences = self._place(corpus.videos), self._place(corpus.sentences)
-        self._probes = self._place(corpus.probes) if corpus.probes else None
+        self._joint_sentences = self._place(corpus.joint_sentences) if corpus.joint_sentences else None
 
     def steps(self, split: Split) -> Indices:
         return self.corpus.videos.lengths[split.video_N]
@@ -78,13 +79,13 @@ class Loader:
             sentence_BD=text_BMD[:, 0],
             shard=shard,
             probe_BD=None
-            if self._probes is None
-            else self._gather(self._probes, torch.from_numpy(1 + sentence_B[shard.own])),
+            if self._joint_sentences is None
+            else self._gather(self._joint_sentences, torch.from_numpy(1 + sentence_B[shard.own])),
         )
         return Batch(inputs, self._send(own_B), self._send(torch.from_numpy(video_B[shard.own])))
 
     def _place(self, pack: Pack) -> Tensor:
-        """On the card if the pack leaves most of it free, else memory-mapped on the host."""
+        """On the GPU if the pack leaves most of it free, else memory-mapped on the host."""
         fits = self.device.type == "cuda" and pack.values.nbytes < torch.cuda.mem_get_info(self.device)[0] / 3
         return pack.values.to(self.device) if fits else pack.values
 
@@ -93,7 +94,7 @@ class Loader:
         return self._send(torch.embedding(values, positions)).float()
 
     def _send(self, tensor: Tensor) -> Tensor:
-        """A pinned copy is queued behind the card's work, so the host runs ahead and prepares the next batch."""
+        """A pinned copy is queued behind the GPU's work, so the host runs ahead and prepares the next batch."""
         if self.device.type == "cpu" or tensor.is_cuda:
             return tensor
         return tensor.contiguous().pin_memory().to(self.device, non_blocking=True)

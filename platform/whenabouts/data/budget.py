@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from pydantic import PositiveFloat
 
-from whenabouts.data.rows import Row
-from whenabouts.section import Rate, Section, Share
+from whenabouts.core.rows import Row
+from whenabouts.core.strict_settings import Rate, Share, StrictSettings
 
 
-class Budget(Section):
+class Budget(StrictSettings):
     exact: Share = 1.0
     """The share of training rows that keep their exact span."""
     rest: Literal["frame", "clip", "none"] = "frame"
@@ -60,14 +60,14 @@ def _with_click(row: Row, budget: Budget, where: float, miss: float, stray: floa
     return replace(row, glance=click, glance_end=clip_end)
 
 
-def _near_the_middle(luck: float) -> float:
+def _near_the_middle(quantile: float) -> float:
     """A normal distribution whose three sigmas reach the ends, cut off there."""
     normal = NormalDist(0.5, 1 / 6)
-    return normal.inv_cdf(normal.cdf(0) + luck * (normal.cdf(1) - normal.cdf(0)))
+    return normal.inv_cdf(normal.cdf(0) + quantile * (normal.cdf(1) - normal.cdf(0)))
 
 
 _PLACES: dict[str, Callable[[float], float]] = {
-    "uniform": lambda luck: luck,
+    "uniform": lambda quantile: quantile,
     "gaussian": _near_the_middle,
-    "start": lambda luck: 1 - (1 - luck) ** (1 / 3),  # Beta(1, 3): half of the clicks fall in the first fifth.
+    "start": lambda quantile: 1 - (1 - quantile) ** (1 / 3),  # Beta(1, 3): half of the clicks fall in the first fifth.
 }

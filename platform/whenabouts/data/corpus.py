@@ -7,20 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
-from whenabouts.data.features import Features
-from whenabouts.data.pack import Pack, Vectors
-from whenabouts.data.plausibility import differs
-from whenabouts.data.preparation import Preparation
-from whenabouts.data.rows import Row
-from whenabouts.data.text import TextEncoder
-from whenabouts.errors import InputError, some_of
-from whenabouts.progress import tracked, warn
-
-Indices = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from whenabouts.core.arrays import Flags, Indices, Vectors
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import tracked
+from whenabouts.core.rows import Row
+from whenabouts.data.pack import Pack
+from whenabouts.encoders.text import TextEncoder
+from whenabouts.features.preparation import Preparation
+from whenabouts.features.source import Features
 
 
 @dataclass(frozen=True)
@@ -59,14 +55,19 @@ class Corpus:
     sentences: Pack
     video_index: dict[str, int]
     sentence_index: dict[str, int]
-    probes: Pack | None = None
+    joint_sentences: Pack | None = None
     """Each sentence as a vector in the space of the video's features, where those have one."""
     cluster_vectors: Pack | None = None
     """Each sentence as a vector of another encoder, where the method clusters sentences with one."""
 
     @classmethod
     def of(
-        cls, rows: list[Row], features: Features, text: TextEncoder, probe: TextEncoder | None, preparation: Preparation
+        cls,
+        rows: list[Row],
+        features: Features,
+        text: TextEncoder,
+        image_text: TextEncoder | None,
+        preparation: Preparation,
     ) -> "Corpus":
         durations = dict(sorted({row.video: row.duration or 0.0 for row in rows}.items()))
         queries = sorted({row.query for row in rows})
@@ -81,7 +82,7 @@ class Corpus:
             Pack.cached([text.identity, queries], lambda: text.encode(queries)),
             {video: index for index, video in enumerate(durations)},
             {query: index for index, query in enumerate(queries)},
-            Pack.cached([probe.identity, queries], lambda: probe.encode(queries)) if probe else None,
+            Pack.cached([image_text.identity, queries], lambda: image_text.encode(queries)) if image_text else None,
         )
 
     def with_cluster_vectors(self, encoder: TextEncoder) -> "Corpus":
@@ -91,7 +92,7 @@ class Corpus:
 
     @property
     def packs(self) -> list[Pack]:
-        return [pack for pack in (self.videos, self.sentences, self.probes, self.cluster_vectors) if pack]
+        return [pack for pack in (self.videos, self.sentences, self.joint_sentences, self.cluster_vectors) if pack]
 
     def split(self, rows: list[Row]) -> Split:
         duration_N = np.array([row.duration for row in rows], dtype=float)
@@ -109,29 +110,6 @@ class Corpus:
         )
 
 
-def with_durations(rows: list[Row], features: Features) -> list[Row]:
-    """Fills in each duration that a row lacks, from the video's other rows or else from its features."""
-    features.require(dict.fromkeys(row.video for row in rows))
-    known = {row.video: row.duration for row in rows if row.duration is not None}
-    _check_against_extracted(known, features)
-    for row in rows:
-        if row.video not in known:
-            if (duration := features.duration(row.video)) is None:
-                raise InputError(f"Video {row.video} has no duration. Add a duration column, or set data.step_seconds.")
-            known[row.video] = duration
-    return [replace(row, duration=known[row.video]) if row.duration is None else row for row in rows]
-
-
-def _check_against_extracted(durations: dict[str, float], features: Features) -> None:
-    wrong = [
-        f"{video} ({duration:g} s, not {record.duration:g} s)"
-        for video, duration in durations.items()
-        if (record := features.record(video)) and differs(duration, record.duration)
-    ]
-    if wrong:
-        warn(f"The labels give a duration that the extracted video does not have: {some_of(wrong, 3)}.")
-
-
 def _of_one_width(features: Features, videos: list[str]) -> Iterator[tuple[str, Vectors]]:
     width = None
     for video in tracked(videos, "Packing features"):
@@ -142,3 +120,9 @@ def _of_one_width(features: Features, videos: list[str]) -> Iterator[tuple[str, 
                 f"{features.name}: video {video} is {features_TD.shape[1]} wide, but {videos[0]} is {width} wide."
             )
         yield video, features_TD
+
+
+def with_exact_spans(label_N3: Tensor, train: Split) -> Tensor:
+    """Pseudo-labels in which every row that has an exact span keeps it, with full confidence."""
+    span_N2 = train.span_N2.to(label_N3.device)
+    return torch.where(span_N2[:, :1].isfinite(), nn.functional.pad(span_N2, (0, 1), value=1.0), label_N3)

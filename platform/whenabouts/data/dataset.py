@@ -5,31 +5,30 @@ from functools import partial
 
 from pydantic import Field, PositiveFloat
 
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import collecting_notes, warn
+from whenabouts.core.rows import Row
+from whenabouts.core.strict_settings import StrictSettings
 from whenabouts.data.budget import Budget, apply_budget
-from whenabouts.data.corpus import Corpus, with_durations
-from whenabouts.data.features import Features
-from whenabouts.data.image_text import ImageTextEncoder
-from whenabouts.data.loading import Labels, fingerprinted, load_labels
-from whenabouts.data.origin import Origin
-from whenabouts.data.pack import digest
-from whenabouts.data.plausibility import check_units
-from whenabouts.data.preparation import Preparation
-from whenabouts.data.readers import read_rows
-from whenabouts.data.readers.source import Hints
-from whenabouts.data.repair import clipped, has_empty_span, with_spans
-from whenabouts.data.rows import Row
+from whenabouts.data.corpus import Corpus
+from whenabouts.data.durations import with_durations
 from whenabouts.data.splits import held_out_videos, held_out_videos_of_format_1, warn_of_shared_videos
-from whenabouts.data.text import DEFAULT_ENCODER, text_encoder
-from whenabouts.data.timing import Timing
-from whenabouts.errors import InputError
-from whenabouts.progress import collecting_notes, warn
-from whenabouts.section import Section
-from whenabouts.storage import Location, listed
+from whenabouts.encoders.image_text import ImageTextEncoder
+from whenabouts.encoders.text import DEFAULT_ENCODER, text_encoder
+from whenabouts.features.origin import Origin
+from whenabouts.features.preparation import Preparation
+from whenabouts.features.source import Features
+from whenabouts.features.timing import Timing
+from whenabouts.io.cache import digest
+from whenabouts.io.location import Location, listed
+from whenabouts.labels.loading import Labels, fingerprinted, load_labels, warn_of_pseudo_labels
+from whenabouts.labels.readers.source import Hints
+from whenabouts.labels.repair import clipped, has_empty_span, with_spans
 
 SPLITS = ("train", "val", "test")
 
 
-class DataSettings(Section):
+class DataSettings(StrictSettings):
     train: str
     """The training labels."""
     features: str | list[str]
@@ -64,8 +63,6 @@ class DataSettings(Section):
 class Dataset:
     train: list[Row]
     """As the budget lets a run see them."""
-    hidden: list[Row]
-    """The same rows before the budget. Only the scoring of pseudo-labels reads these."""
     val: list[Row]
     test: list[Row]
     corpus: Corpus
@@ -79,8 +76,11 @@ class Dataset:
 
 def load_dataset(
     data: DataSettings, budget: Budget, seed: int, preparation: Preparation, format_version: int
-) -> Dataset:
-    """A run of format 1 gets the training rows and the split that it began with."""
+) -> tuple[Dataset, list[Row]]:
+    """The dataset, and its training rows as they were before the budget, which only scoring may have.
+
+    A run of format 1 gets the training rows and the split that it began with.
+    """
     with collecting_notes() as notes:
         features = Features(data.features, data.timing)
         labels = {name: _load(path, data, features) for name in SPLITS if (path := getattr(data, name))}
@@ -90,9 +90,9 @@ def load_dataset(
         if drawn := sum(now.clip is not None and now.clip != was.clip for now, was in zip(train, hidden, strict=True)):
             notes.append(f"{drawn} clicks or clips were simulated from the spans that labels.exact hides.")
         for number, path in enumerate(listed(data.spans)):
-            filled = read_rows(path)
-            fingerprints[f"spans.{number}"] = digest(fingerprinted(filled))
-            train = _with_reviewed_spans(train, filled, Location.of(path), format_version)
+            filled = load_labels(path, with_video_durations=partial(_with_durations_of, train))
+            fingerprints[f"spans.{number}"] = digest(fingerprinted(filled.as_read))
+            train = _with_reviewed_spans(train, filled.given, filled.file, format_version)
 
         val, test = (labels[name].rows if name in labels else [] for name in ("val", "test"))
         if "val" not in labels:  # Held-out rows are training labels, so the budget binds them too.
@@ -109,17 +109,18 @@ def load_dataset(
         warn_of_shared_videos({"training": train, "validation": val, "test": test}, features.stored_name)
 
         text = text_encoder(data.text_encoder)
-        probe = ImageTextEncoder(features.origin.encoder) if features.origin and data.similarity else None
-        corpus = Corpus.of(train + val + test, features, text, probe, preparation)
-        for encoder in filter(None, (text, probe)):
+        image_text = ImageTextEncoder(features.origin.encoder) if features.origin and data.similarity else None
+        corpus = Corpus.of(train + val + test, features, text, image_text, preparation)
+        for encoder in filter(None, (text, image_text)):
             encoder.check(list(corpus.sentence_index))
     fingerprints["features"] = corpus.videos.fingerprint
     repairs = {name: dict(each.repairs) for name, each in labels.items()}
-    return Dataset(train, hidden, val, test, corpus, features.origin, features.timing, repairs, fingerprints, notes)
+    return Dataset(train, val, test, corpus, features.origin, features.timing, repairs, fingerprints, notes), hidden
 
 
 def _load(path: str, data: DataSettings, features: Features) -> Labels:
     labels = load_labels(path, Hints(data.fps), listed(data.durations), partial(with_durations, features=features))
+    warn_of_pseudo_labels(labels)
     for kind, count in labels.repairs.items():
         warn(f"{labels.file} has {count} {kind}.")
     return labels
@@ -132,9 +133,12 @@ def _usable(labels: Labels, format_version: int) -> list[Row]:
     ]
 
 
-def _with_reviewed_spans(train: list[Row], filled: list[Row], file: Location, format_version: int) -> list[Row]:
+def _with_durations_of(train: list[Row], rows: list[Row]) -> list[Row]:
     durations = {row.video: row.duration for row in train}
-    check_units([replace(row, duration=durations.get(row.video)) for row in filled], file)
+    return [replace(row, duration=durations.get(row.video)) for row in rows]
+
+
+def _with_reviewed_spans(train: list[Row], filled: list[Row], file: Location, format_version: int) -> list[Row]:
     unreviewed = [row for row in filled if row.is_pseudo_label]
     if unreviewed and format_version == 1:
         warn(f"{file}: {len(unreviewed)} pseudo-labels count as exact spans, as they did when this run began.")

@@ -16,14 +16,9 @@ from filelock import FileLock
 from numpy.typing import NDArray
 from torch import Tensor
 
-from whenabouts.data.cache import cache_folder, writing_to_cache
-from whenabouts.storage import replacing
-
-Vectors = NDArray[np.floating]
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+from whenabouts.core.arrays import Vectors
+from whenabouts.io.cache import cache_folder, digest, writing_to_cache
+from whenabouts.io.location import replacing
 
 
 @dataclass

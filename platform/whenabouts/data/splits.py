@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from whenabouts.data.rows import Row, plain_id
-from whenabouts.errors import some_of
-from whenabouts.progress import warn
+from whenabouts.core.errors import some_of
+from whenabouts.core.progress import warn
+from whenabouts.core.rows import Row, plain_id
 
 
 def held_out_videos(rows: list[Row], share: float) -> set[str]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from whenabouts.data.rows import Row
-from whenabouts.data.writers import encode_rows
-from whenabouts.outputs import write_new_files
-from whenabouts.storage import Location
+from whenabouts.core.rows import Row
+from whenabouts.io.location import Location
+from whenabouts.io.outputs import write_new_files
+from whenabouts.labels.writers import encode_rows
 
 # What is done, and how many seconds it usually takes.
 ACTIONS = {

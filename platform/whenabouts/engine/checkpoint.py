@@ -9,31 +9,17 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from whenabouts.core.errors import InputError
+from whenabouts.engine.history import Epoch
+from whenabouts.io.location import Location
+
 State = dict[str, Tensor]
 PARTS = ("stage", "best", "optimiser")
 REMEDY = "Delete it and run the same command again: that stage starts over."
 
 
-@dataclass(frozen=True)
-class Epoch:
-    stage: str
-    number: int
-    """From 1 to `epochs`, within the stage."""
-    epochs: int
-    figures: dict[str, float]
-    """`loss.TERM`, `val.SCORE`, `pseudo_labels.SCORE`, `seconds` and the stage's own."""
-    merit: float | None
-    """What the best epoch is chosen by. With no validation labels there is none, and the last epoch is kept."""
-
-    def __str__(self) -> str:
-        loss = sum(value for name, value in self.figures.items() if name.startswith("loss."))
-        shown = [name for name in ("pseudo_labels.mIoU", "val.mIoU", "val.click_lift") if name in self.figures]
-        scores = "".join(f"  {name} {self.figures[name]:.1f}" for name in shown)
-        return f"{self.stage} {self.number}/{self.epochs}  loss {loss:.3f}{scores}  {self.figures['seconds']:.1f} s"
-
-
-def file_name(stage: str) -> str:
-    return f"{stage}.safetensors"
+def checkpoint_file(folder: Location, stage: str) -> Location:
+    return folder / f"{stage}.safetensors"
 
 
 def snapshot(state: State) -> State:
@@ -51,7 +37,7 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         tensors = {f"{part}/{name}": value for part in PARTS for name, value in getattr(self, part).items()}
-        history = json.dumps([vars(epoch) for epoch in self.history]).encode()
+        history = json.dumps([epoch.to_json() for epoch in self.history]).encode()
         tensors["history"] = torch.frombuffer(bytearray(history), dtype=torch.uint8)
         return safetensors.torch.save(tensors | {"checksum": torch.tensor(_checksum(tensors))})
 
@@ -67,9 +53,16 @@ class Checkpoint:
             for key, value in tensors.items():
                 part, _, name = key.partition("/")
                 parts[part][name] = value
-            return cls(**parts, history=[Epoch(**epoch) for epoch in history])
+            return cls(**parts, history=[Epoch.from_json(epoch) for epoch in history])
         except (SafetensorError, KeyError, TypeError) as error:
             raise ValueError("it is cut off, or is not a checkpoint") from error
+
+
+def read_checkpoint(content: bytes, file: Location) -> Checkpoint:
+    try:
+        return Checkpoint.from_bytes(content)
+    except ValueError as error:
+        raise InputError(f"The checkpoint {file} is damaged: {error}. {REMEDY}") from error
 
 
 def _checksum(tensors: State) -> int:

@@ -9,16 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from whenabouts.collectives import Shard
-from whenabouts.data.corpus import Indices
-from whenabouts.engine.checkpoint import REMEDY, Checkpoint, Epoch, file_name, snapshot
-from whenabouts.engine.journal import Journal
-from whenabouts.engine.judge import Exam, HiddenSpans
+from whenabouts.core.arrays import Indices
+from whenabouts.core.collectives import Shard
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.engine.callbacks import Callbacks
+from whenabouts.engine.checkpoint import REMEDY, Checkpoint, snapshot
+from whenabouts.engine.history import Epoch
 from whenabouts.engine.optimiser import Optimiser, working_type
-from whenabouts.errors import InputError, WhenaboutsError
 from whenabouts.methods.base import Stage
+from whenabouts.scoring.scorer import Scorer
 
-STEPS_BETWEEN_CHECKS = 200  # Reading a loss makes the host wait for the card, so it is done seldom.
+STEPS_BETWEEN_CHECKS = 200  # Reading a loss makes the host wait for the GPU, so it is done seldom.
 QUIET_SECONDS = 20.0
 
 
@@ -49,47 +50,46 @@ def loss_terms(stage: Stage, replica: nn.Module, rows: Indices) -> dict[str, Ten
 
 
 @dataclass(frozen=True)
-class Loop:
-    val: Exam
-    hidden: HiddenSpans
-    journal: Journal
+class Trainer:
+    scorer: Scorer
+    callbacks: Callbacks
 
     def train(self, stage: Stage) -> list[Epoch]:
-        task, leads = stage.task, Shard.of(0).rank == 0
+        task, is_rank_0 = stage.task, Shard.of(0).rank == 0
         stage.to(task.loader.device).train()
         steps = len(stage.batches(np.random.default_rng(0)))
         epochs = stage.train_settings.epochs_of(steps)
         optimiser = Optimiser(stage, stage.train_settings, epochs * steps, task.loader.device)
         checkpoint = self._resume(stage, optimiser)
-        for epoch in checkpoint.history if leads else []:
-            self.journal.report(epoch)
+        for epoch in checkpoint.history if is_rank_0 else []:
+            self.callbacks.on_epoch(epoch)
 
         replica = replicated(stage)
         for number in range(len(checkpoint.history) + 1, epochs + 1):
             began = time.perf_counter()
             rng = seed_everything(task.seed, stage.name, number)
             stage.before_epoch(number)
-            figures = self._steps(stage, replica, optimiser, stage.batches(rng), number)
+            metrics = self._steps(stage, replica, optimiser, stage.batches(rng), number)
             with optimiser.averaged():
-                figures |= stage.after_epoch() | self._pseudo_label_figures(stage)
-                val_figures, merit = self._validate(stage)
-                if merit is None or all(merit > (earlier.merit or 0.0) for earlier in checkpoint.history):
+                metrics |= stage.after_epoch()
+                val_QK3 = stage.answer(task.val) if len(task.val) else None
+                scores, score = self.scorer.epoch(val_QK3, stage.pseudo_labels(), saw_val_clicks=stage.model is None)
+                if score is None or all(score > (earlier.score or 0.0) for earlier in checkpoint.history):
                     checkpoint.best = snapshot(stage.state_dict())
-            figures |= val_figures | {"seconds": time.perf_counter() - began}
-            checkpoint.history.append(Epoch(stage.name, number, epochs, figures, merit))
-            if leads:
+            metrics |= scores | {"seconds": time.perf_counter() - began}
+            checkpoint.history.append(Epoch(stage.name, number, epochs, metrics, score))
+            if is_rank_0:
                 checkpoint.stage, checkpoint.optimiser = snapshot(stage.state_dict()), snapshot(optimiser.state())
-                self.journal.save(stage.name, checkpoint.to_bytes())
-                self.journal.report(checkpoint.history[-1])
+                self.callbacks.save_checkpoint(stage.name, checkpoint)
+                self.callbacks.on_epoch(checkpoint.history[-1])
         stage.load_state_dict(checkpoint.best)
         return checkpoint.history
 
     def _resume(self, stage: Stage, optimiser: Optimiser) -> Checkpoint:
         """The stage's last checkpoint, loaded into it and its optimiser; an empty one if it has none."""
-        if (saved := self.journal.load(stage.name)) is None:
+        if (checkpoint := self.callbacks.load_checkpoint(stage.name)) is None:
             return Checkpoint()
         try:
-            checkpoint = Checkpoint.from_bytes(saved)
             if {epoch.stage for epoch in checkpoint.history} != {stage.name}:
                 raise ValueError("It is from another stage.")
             stage.load_state_dict(checkpoint.best)  # Only to see that it fits, before any more training.
@@ -97,7 +97,7 @@ class Loop:
             optimiser.load(checkpoint.optimiser)
         except (RuntimeError, LookupError, ValueError) as error:
             raise InputError(
-                f"The run's checkpoints/{file_name(stage.name)} does not fit its model ({error!r:.160}). {REMEDY}"
+                f"The run's checkpoints/{stage.name}.safetensors does not fit its model ({error!r:.160}). {REMEDY}"
             ) from error
         return checkpoint
 
@@ -105,7 +105,7 @@ class Loop:
         self, stage: Stage, replica: nn.Module, optimiser: Optimiser, batches: list[Indices], epoch: int
     ) -> dict[str, float]:
         """One pass over the batches. Returns the mean of each loss term."""
-        shard, spoke = Shard.of(0), time.monotonic()
+        shard, last_message = Shard.of(0), time.monotonic()
         totals = []
         for first in range(0, len(batches), STEPS_BETWEEN_CHECKS):
             recent = []
@@ -114,9 +114,9 @@ class Loop:
                 term_L = torch.stack(list(terms.values()))
                 optimiser.step(term_L.sum())
                 recent.append(term_L.detach())
-                if shard.rank == 0 and time.monotonic() - spoke > QUIET_SECONDS:
-                    self.journal.say(f"{stage.name} epoch {epoch}: step {step} of {len(batches)}")
-                    spoke = time.monotonic()
+                if shard.rank == 0 and time.monotonic() - last_message > QUIET_SECONDS:
+                    self.callbacks.on_progress(f"{stage.name} epoch {epoch}: step {step} of {len(batches)}")
+                    last_message = time.monotonic()
             term_SL = (shard.sum(torch.stack(recent)) / shard.workers).cpu()
             for step, term in (~term_SL.isfinite()).nonzero().tolist():
                 raise WhenaboutsError(
@@ -126,19 +126,3 @@ class Loop:
             totals.append(term_SL)
         means = torch.cat(totals).mean(0).tolist()
         return {f"loss.{name}": mean for name, mean in zip(terms, means, strict=True)}
-
-    def _pseudo_label_figures(self, stage: Stage) -> dict[str, float]:
-        if (label_N3 := stage.pseudo_labels()) is None:
-            return {}
-        figures = (self.hidden.scores(label_N3) or {}) | self.hidden.widths(label_N3)
-        return {f"pseudo_labels.{name}": value for name, value in figures.items()}
-
-    def _validate(self, stage: Stage) -> tuple[dict[str, float], float | None]:
-        if not self.val.questions:
-            return {}, None
-        ranked_QK3 = stage.answer(stage.task.val)
-        if scores := self.val.scores(ranked_QK3):
-            return {f"val.{name}": value for name, value in scores.items()}, scores["mIoU"]
-        # A stage without a model is shown the validation clicks, so they cannot also judge it.
-        lift = self.val.click_lift(ranked_QK3) if stage.model else None
-        return ({} if lift is None else {"val.click_lift": lift}), lift

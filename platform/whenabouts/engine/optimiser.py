@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
 from whenabouts.methods.base import TrainSettings
 
@@ -26,34 +27,37 @@ def uses_float16(module: nn.Module, precision: str, device: torch.device) -> boo
 
 class Optimiser:
     def __init__(self, module: nn.Module, settings: TrainSettings, total_steps: int, device: torch.device) -> None:
-        self.settings, self.total_steps, self.steps = settings, total_steps, 0
+        self.settings, self.total_steps = settings, total_steps
         trained = [weight for weight in module.parameters() if weight.requires_grad]
         matrices, vectors = [w for w in trained if w.dim() > 1], [w for w in trained if w.dim() <= 1]
         self.weights: list[Tensor] = [*matrices, *vectors]
         groups: list[dict[str, Any]] = [{"params": matrices}, {"params": vectors, "weight_decay": 0.0}]
         self.adam = torch.optim.AdamW(groups, lr=settings.lr, weight_decay=settings.weight_decay, fused=True)
+        self.scheduler = LambdaLR(self.adam, self._lr_factor)
         self.scaler = torch.GradScaler(device.type, enabled=uses_float16(module, settings.precision, device))
         self.average = [weight.detach().clone() for weight in self.weights] if settings.average else []
 
-    def learning_rate(self) -> float:
-        warmup, step = max(1.0, self.settings.warmup * self.total_steps), self.steps + 1
+    @property
+    def steps(self) -> int:
+        return self.scheduler.last_epoch
+
+    def _lr_factor(self, steps_done: int) -> float:
+        warmup, step = max(1.0, self.settings.warmup * self.total_steps), steps_done + 1
         decay = {
             "constant": 1.0,
-            "cosine": (1 + math.cos(math.pi * self.steps / self.total_steps)) / 2,
+            "cosine": (1 + math.cos(math.pi * steps_done / self.total_steps)) / 2,
             "inverse_sqrt": min(1.0, math.sqrt(warmup / step)),
         }
-        return self.settings.lr * min(1.0, step / warmup) * decay[self.settings.schedule]
+        return min(1.0, step / warmup) * decay[self.settings.schedule]
 
     def step(self, loss: Tensor) -> None:
-        for group in self.adam.param_groups:
-            group["lr"] = self.learning_rate()
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.adam)
         nn.utils.clip_grad_norm_(self.weights, self.settings.clip_norm, foreach=True)
         self.scaler.step(self.adam)
         self.scaler.update()
         self.adam.zero_grad()
-        self.steps += 1
+        self.scheduler.step()
         if self.average:  # Early on the memory is shorter, so that the random start is soon forgotten.
             memory = min(1 + self.steps / 3, max(1.0, self.settings.average * self.total_steps))
             with torch.no_grad():
@@ -77,7 +81,6 @@ class Optimiser:
         return state | {f"scaler.{name}": torch.tensor(value, dtype=torch.float64) for name, value in scaler.items()}
 
     def load(self, state: dict[str, Tensor]) -> None:
-        self.steps = int(state["steps"])
         for index, weight in enumerate(self.average):
             weight.copy_(state[f"average.{index}"])
         moments: dict[int, dict[str, Tensor]] = {}
@@ -88,6 +91,7 @@ class Optimiser:
                     raise ValueError(f"{key} has another shape than its weight.")
                 moments.setdefault(int(place), {})[name] = value
         self.adam.load_state_dict(self.adam.state_dict() | {"state": moments})
+        self.scheduler = LambdaLR(self.adam, self._lr_factor, last_epoch=int(state["steps"]) - 1)
         # A checkpoint that was made without loss scaling leaves the scaler as it starts.
         scaler = self.scaler.state_dict().items()
         self.scaler.load_state_dict({name: type(fresh)(state.get(f"scaler.{name}", fresh)) for name, fresh in scaler})

@@ -8,23 +8,23 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from whenabouts.core.arrays import Indices
+from whenabouts.core.spans import length
+from whenabouts.core.strict_settings import Rate, StrictSettings
 from whenabouts.data.batches import Batch, Loader, shuffled_batches
-from whenabouts.data.corpus import Indices, Split
+from whenabouts.data.corpus import Split
 from whenabouts.models import Facts, Model, ModelSettings, build_model
-from whenabouts.models.fusion import Fusion
+from whenabouts.models.blocks.fusion import Fusion
 from whenabouts.models.inference import ranked_spans
-from whenabouts.section import Rate, Section
-from whenabouts.spans import length
 
 LENGTH_QUANTILES = 101
 FEWEST_EPOCHS, MOST_EPOCHS = 5, 30
 
 
-class TrainSettings(Section):
+class TrainSettings(StrictSettings):
     epochs: PositiveInt | None = None
     """Epochs for each stage, halved for `mixed`'s teacher. Unset, 5 to 30, to give about `steps` steps."""
     steps: PositiveInt = 700
@@ -66,7 +66,9 @@ class Task:
         corpus, steps_N = self.loader.corpus, self.loader.steps(self.train)
         quantiles = np.nanquantile(length(span_N2).cpu().numpy() * steps_N, np.linspace(0, 1, LENGTH_QUANTILES))
         widths, shape = (corpus.videos.width, corpus.sentences.width), fusion.shape if fusion else None
-        facts = Facts(*widths, tuple(quantiles.tolist()), float(steps_N.mean()), shape, corpus.probes is not None)
+        facts = Facts(
+            *widths, tuple(quantiles.tolist()), float(steps_N.mean()), shape, corpus.joint_sentences is not None
+        )
         model = build_model(self.model_settings, facts)
         if fusion:
             model.get_submodule("fusion").load_state_dict(fusion.state_dict())
@@ -96,7 +98,7 @@ class Stage(nn.Module, ABC):
         """Called with the weights as the optimiser left them."""
 
     def after_epoch(self) -> dict[str, float]:
-        """Called with the weights that validation will see. Returns figures for the record."""
+        """Called with the weights that validation will see. Returns metrics for the record."""
         return {}
 
     def answer(self, split: Split) -> Tensor:
@@ -109,7 +111,7 @@ class Stage(nn.Module, ABC):
         return None
 
 
-class Method(Section, ABC):
+class Method(StrictSettings, ABC):
     """A method's settings, and the stages that they describe."""
 
     default_model: ClassVar[str] = "span"
@@ -130,9 +132,3 @@ class Method(Section, ABC):
     @abstractmethod
     def stages(self, task: Task) -> Iterator[Stage]:
         """Each stage is trained, and left at its best epoch, before the next is asked for."""
-
-
-def with_exact_spans(label_N3: Tensor, train: Split) -> Tensor:
-    """Pseudo-labels in which every row that has an exact span keeps it, with full confidence."""
-    span_N2 = train.span_N2.to(label_N3.device)
-    return torch.where(span_N2[:, :1].isfinite(), nn.functional.pad(span_N2, (0, 1), value=1.0), label_N3)

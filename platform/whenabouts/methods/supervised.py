@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from whenabouts.core.errors import InputError
 from whenabouts.data.batches import Batch
 from whenabouts.data.corpus import Split
-from whenabouts.errors import InputError
 from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.models import Model
-from whenabouts.models.fusion import Fusion
+from whenabouts.models.blocks.fusion import Fusion
 
 
 class Supervised(Method):

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from whenabouts.data.batches import Batch
-from whenabouts.methods.base import Method, Stage, Task, with_exact_spans
-from whenabouts.methods.priors import window_labels, window_seconds
+from whenabouts.data.corpus import with_exact_spans
+from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.methods.supervised import SpanStage
+from whenabouts.models.blocks.layers import IMPOSSIBLE, masked_log_softmax
 from whenabouts.models.inference import map_rows
-from whenabouts.models.layers import IMPOSSIBLE, masked_log_softmax
 from whenabouts.models.viga import TEMPERATURE, ViGA, ViGASettings
+from whenabouts.scoring.controls import window_labels, window_seconds
 
 
 class Glance(Method):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pydantic import PositiveFloat
 
 from whenabouts.methods.base import Method, Stage, Task
-from whenabouts.methods.priors import window_labels, window_seconds
 from whenabouts.methods.supervised import SpanStage
+from whenabouts.scoring.controls import window_labels, window_seconds
 
 
 class Window(Method):

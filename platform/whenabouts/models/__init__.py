@@ -3,9 +3,9 @@
 from pkgutil import resolve_name
 from typing import Any
 
-from whenabouts.errors import InputError
+from whenabouts.core.errors import InputError
 from whenabouts.models.base import Facts, Model, ModelSettings
-from whenabouts.models.fusion import OnFusion
+from whenabouts.models.blocks.fusion import OnFusion
 from whenabouts.models.ianet import IANet
 from whenabouts.models.proposal import Proposal
 from whenabouts.models.regression import Regression

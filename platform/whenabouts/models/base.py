@@ -10,9 +10,9 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
+from whenabouts.core.strict_settings import Rate
 from whenabouts.data.batches import Inputs
-from whenabouts.data.preparation import Preparation
-from whenabouts.section import Rate
+from whenabouts.features.preparation import Preparation
 
 Output = TypeVar("Output")
 

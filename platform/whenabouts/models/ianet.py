@@ -9,10 +9,11 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.strict_settings import Share
 from whenabouts.data.batches import Inputs
-from whenabouts.models.anchors import Anchors, anchor_lengths
 from whenabouts.models.base import Facts, LayerSettings, Model
-from whenabouts.models.layers import (
+from whenabouts.models.blocks.anchors import Anchors, anchor_lengths
+from whenabouts.models.blocks.layers import (
     AdditiveAttention,
     Attention,
     BiGRU,
@@ -22,7 +23,6 @@ from whenabouts.models.layers import (
     split_heads,
     standardised,
 )
-from whenabouts.section import Share
 
 REACH = 3  # Local attention sees this many steps to either side.
 LOCAL_LAYERS = 2

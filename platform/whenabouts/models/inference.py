@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from whenabouts.collectives import Shard
+from whenabouts.core.arrays import Indices
+from whenabouts.core.collectives import Shard
 from whenabouts.data.batches import Batch, Loader, sorted_batches
-from whenabouts.data.corpus import Indices, Split
+from whenabouts.data.corpus import Split
 from whenabouts.models.base import Model
 
 RANKED_SPANS = 5

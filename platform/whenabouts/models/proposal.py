@@ -10,12 +10,12 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.strict_settings import Share
 from whenabouts.data.batches import Inputs
-from whenabouts.models.anchors import Anchors, anchor_lengths
 from whenabouts.models.base import Facts
-from whenabouts.models.layers import attend, masked_mean
-from whenabouts.models.recurrent import RecurrentModel, RecurrentSettings
-from whenabouts.section import Share
+from whenabouts.models.blocks.anchors import Anchors, anchor_lengths
+from whenabouts.models.blocks.layers import attend, masked_mean
+from whenabouts.models.blocks.recurrent import RecurrentModel, RecurrentSettings
 
 POSITIVE_IOU = 0.5
 

@@ -10,11 +10,11 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.spans import Timeline, iou
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts
-from whenabouts.models.layers import AdditiveAttention, calibration, masked_mean
-from whenabouts.models.recurrent import RecurrentModel, RecurrentSettings
-from whenabouts.spans import Timeline, iou
+from whenabouts.models.blocks.layers import AdditiveAttention, calibration, masked_mean
+from whenabouts.models.blocks.recurrent import RecurrentModel, RecurrentSettings
 
 HIDDEN = 64
 BINS = 32  # The attention is read as this many equal parts of the video, whatever its length.

@@ -10,12 +10,12 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from whenabouts.collectives import Shard
+from whenabouts.core.collectives import Shard
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model
-from whenabouts.models.boundaries import Boundaries, BoundarySettings
-from whenabouts.models.convolution import ResidualBlock
-from whenabouts.models.layers import (
+from whenabouts.models.blocks.boundaries import Boundaries, BoundarySettings
+from whenabouts.models.blocks.convolution import ResidualBlock
+from whenabouts.models.blocks.layers import (
     IMPOSSIBLE,
     Attention,
     ChannelDropout,

@@ -10,12 +10,19 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.spans import TINY, Timeline, length
+from whenabouts.core.strict_settings import Rate
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model, ModelSettings
-from whenabouts.models.candidates import Candidates, SpanDistribution
-from whenabouts.models.layers import BiLSTM, ChannelDropout, WideLinear, masked_log_softmax, masked_mean, standardised
-from whenabouts.section import Rate
-from whenabouts.spans import TINY, Timeline, length
+from whenabouts.models.blocks.candidates import Candidates, SpanDistribution
+from whenabouts.models.blocks.layers import (
+    BiLSTM,
+    ChannelDropout,
+    WideLinear,
+    masked_log_softmax,
+    masked_mean,
+    standardised,
+)
 
 PLACES = 8  # Waves that tell a step where in its video it lies.
 CHANGES = 3

@@ -9,8 +9,15 @@ from torch import Tensor, nn
 
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model
-from whenabouts.models.boundaries import Boundaries, BoundarySettings
-from whenabouts.models.layers import BiGRU, ChannelDropout, StackedBiGRU, masked_log_softmax, masked_mean, standardised
+from whenabouts.models.blocks.boundaries import Boundaries, BoundarySettings
+from whenabouts.models.blocks.layers import (
+    BiGRU,
+    ChannelDropout,
+    StackedBiGRU,
+    masked_log_softmax,
+    masked_mean,
+    standardised,
+)
 
 BUMP = (0.5, 0.25)
 

@@ -11,9 +11,10 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.spans import iou, rank
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, LayerSettings, Model
-from whenabouts.models.layers import (
+from whenabouts.models.blocks.layers import (
     IMPOSSIBLE,
     Attention,
     ChannelDropout,
@@ -24,7 +25,6 @@ from whenabouts.models.layers import (
     masked_mean,
     standardised,
 )
-from whenabouts.spans import iou, rank
 
 TEMPERATURE = 0.07
 SHARPNESS = 20.0

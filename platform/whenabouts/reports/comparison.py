@@ -5,9 +5,9 @@ from collections import defaultdict
 from statistics import mean
 from typing import Any
 
-from whenabouts.folder import Result, RunFolder
 from whenabouts.reports import plots
-from whenabouts.settings import FREE_SECTIONS
+from whenabouts.runs.folder import Result, RunFolder
+from whenabouts.runs.settings import FREE_SECTIONS
 
 # What a label costs, in exact spans. These are assumptions, and the page states them.
 COSTS = {"exact": 1.0, "clips": 0.4, "clicks": 0.3}

@@ -12,31 +12,33 @@ from torch.nn import functional as F
 
 from whenabouts.data.batches import Batch, Loader
 from whenabouts.data.corpus import Corpus
-from whenabouts.data.features import Features
+from whenabouts.features.source import Features
 from whenabouts.methods.pfu.clusters import cluster, sentence_vectors
+from whenabouts.models.blocks.layers import masked_mean
 from whenabouts.models.inference import map_rows
-from whenabouts.models.layers import masked_mean
 from whenabouts.reports import plots
-from whenabouts.reports.evidence import Case
-from whenabouts.saved import SavedModel
+from whenabouts.reports.examples import Example
+from whenabouts.runs.saved_model import SavedModel
 
 MOST_ROWS, MOST_GROUPS, FEWEST_ROWS = 2000, 10, 4
 SAME_MEANING = 0.8
 
 
-def moment_map(saved: SavedModel, features: Features, cases: list[Case]) -> plots.Chart | None:
+def moment_map(saved: SavedModel, features: Features, examples: list[Example]) -> plots.Chart | None:
     """Each point is a moment as the model encodes it without its sentence, coloured by that sentence's cluster."""
-    cases = cases[:: len(cases) // MOST_ROWS + 1]
-    if len(cases) < FEWEST_ROWS:
+    examples = examples[:: len(examples) // MOST_ROWS + 1]
+    if len(examples) < FEWEST_ROWS:
         return None
-    rows = [case.row for case in cases]
+    rows = [example.row for example in examples]
     features.require(row.video for row in rows)
-    probe = saved.load_image_text_encoder() if saved.facts.similarity else None
-    corpus = Corpus.of(rows, features, saved.load_text_encoder(), probe, saved.settings)
+    image_text = saved.load_image_text_encoder() if saved.facts.similarity else None
+    corpus = Corpus.of(rows, features, saved.load_text_encoder(), image_text, saved.settings)
     if corpus.videos.width != saved.facts.video_width:
         return None
     split, model, loader = corpus.split(rows), saved.build(), Loader(corpus, torch.device("cpu"))
-    span_N2 = torch.tensor([(case.truths or [case.answer])[0] for case in cases]) / split.duration_N[:, None]
+    span_N2 = (
+        torch.tensor([(example.truths or [example.answer])[0] for example in examples]) / split.duration_N[:, None]
+    )
 
     def moment(batch: Batch) -> Tensor:
         return masked_mean(model.encode_video(batch.inputs), batch.inputs.timeline.inside(span_N2[batch.row_B]))

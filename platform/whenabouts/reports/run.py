@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from whenabouts.engine.checkpoint import Epoch
-from whenabouts.errors import InputError
-from whenabouts.folder import Result, RunFolder
-from whenabouts.metrics import ROUNDING
+from whenabouts.core.errors import InputError
+from whenabouts.engine.history import Epoch
 from whenabouts.reports import plots
 from whenabouts.reports.embedding import moment_map
-from whenabouts.reports.evidence import Case, Evidence
-from whenabouts.saved import SavedModel
+from whenabouts.reports.examples import Example, RunExamples
+from whenabouts.runs.folder import Result, RunFolder
+from whenabouts.runs.saved_model import SavedModel
+from whenabouts.scoring.metrics import ROUNDING
 
 COLUMNS = ("rows", "mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7", "R5_iou0.5", "dR1_iou0.5")
 SHOWN = 4
@@ -20,21 +20,21 @@ CONFIDENCE_GROUPS = 5
 
 
 def run_page(folder: RunFolder) -> dict[str, Any]:
-    evidence = Evidence(folder)
-    result, split = evidence.result, {"val": "validation", "test": "test"}[evidence.split]
-    charts = [*_curves(folder.history(), result), _recall(evidence, split), _confidence(evidence.pseudo_labels)]
-    galleries = _galleries(evidence, evidence.predictions, f"{split} rows", "prediction")
-    galleries += _galleries(evidence, evidence.pseudo_labels, "pseudo-labels", "pseudo-label")
+    run = RunExamples(folder)
+    result, split = run.result, {"val": "validation", "test": "test"}[run.split]
+    charts = [*_curves(folder.history(), result), _recall(run, split), _confidence(run.pseudo_labels)]
+    galleries = _galleries(run, run.predictions, f"{split} rows", "prediction")
+    galleries += _galleries(run, run.pseudo_labels, "pseudo-labels", "pseudo-label")
     return {
         "title": folder.location.name,
-        "settings": evidence.settings.flat(),
+        "settings": run.settings.flat(),
         "result": result,
         "columns": COLUMNS,
         "scores": [row for row in _score_rows(result, split) if row[1]],
         "charts": [chart for chart in charts if chart],
         "galleries": galleries,
-        "map": _map(evidence),
-        "gaps": list(dict.fromkeys(evidence.gaps)),
+        "map": _map(run),
+        "gaps": list(dict.fromkeys(run.gaps)),
     }
 
 
@@ -55,7 +55,7 @@ def _curves(history: list[Epoch], result: Result) -> list[plots.Chart]:
     def series(wanted: str) -> plots.Series:
         curves: dict[str, tuple[list[float], list[float]]] = {}
         for place, epoch in enumerate(history, start=1):
-            for name, value in epoch.figures.items():
+            for name, value in epoch.metrics.items():
                 if name == wanted or (wanted.endswith(".") and name.startswith(wanted)):
                     xs, ys = curves.setdefault(f"{epoch.stage} {name.removeprefix(wanted)}".strip(), ([], []))
                     xs.append(place)
@@ -72,26 +72,28 @@ def _curves(history: list[Epoch], result: Result) -> list[plots.Chart]:
     return [plots.lines(title, "epoch", y, series(name), levels) for title, y, name, levels in charts if series(name)]
 
 
-def _recall(evidence: Evidence, split: str) -> plots.Chart | None:
+def _recall(run: RunExamples, split: str) -> plots.Chart | None:
     series = {}
-    for name, cases in [(f"{split} predictions", evidence.predictions), ("pseudo-labels", evidence.pseudo_labels)]:
-        if ious := [case.iou for case in cases if case.iou is not None]:
+    for name, examples in [(f"{split} predictions", run.predictions), ("pseudo-labels", run.pseudo_labels)]:
+        if ious := [example.iou for example in examples if example.iou is not None]:
             series[name] = (THRESHOLDS.tolist(), [100 * np.mean(np.array(ious) >= m - ROUNDING) for m in THRESHOLDS])
     return plots.lines("Recall against IoU", "IoU threshold", "recall at 1, %", series) if series else None
 
 
-def _confidence(cases: list[Case]) -> plots.Chart | None:
-    known = sorted((case.score, 100 * case.iou) for case in cases if case.iou is not None)
+def _confidence(examples: list[Example]) -> plots.Chart | None:
+    known = sorted((example.score, 100 * example.iou) for example in examples if example.iou is not None)
     if len({score for score, _ in known}) < CONFIDENCE_GROUPS:
         return None
     scores, ious = zip(*(group.mean(0) for group in np.array_split(np.array(known), CONFIDENCE_GROUPS)), strict=True)
     return plots.lines("Does confidence rank the pseudo-labels?", "confidence", "mIoU", {"fifths": (scores, ious)})
 
 
-def _galleries(evidence: Evidence, cases: list[Case], what: str, kind: str) -> list[dict[str, Any]]:
+def _galleries(run: RunExamples, examples: list[Example], what: str, kind: str) -> list[dict[str, Any]]:
     """By IoU where the truth is known, and else by the run's own confidence."""
-    scored = sorted((case for case in cases if case.iou is not None), key=lambda case: -(case.iou or 0))
-    ranked = scored or sorted(cases, key=lambda case: -case.score)
+    scored = sorted(
+        (example for example in examples if example.iou is not None), key=lambda example: -(example.iou or 0)
+    )
+    ranked = scored or sorted(examples, key=lambda example: -example.score)
     half = (len(ranked) + 1) // 2
     ends = zip(
         ("Best", "Worst") if scored else ("Most confident", "Least confident"),
@@ -99,18 +101,18 @@ def _galleries(evidence: Evidence, cases: list[Case], what: str, kind: str) -> l
         strict=True,
     )
     return [
-        {"title": f"{end} {what}", "kind": kind, "cases": [(case, evidence.frames(case.row)) for case in chosen]}
+        {"title": f"{end} {what}", "kind": kind, "examples": [(example, run.frames(example.row)) for example in chosen]}
         for end, chosen in ends
         if chosen
     ]
 
 
-def _map(evidence: Evidence) -> plots.Chart | None:
-    cases = evidence.predictions if len(evidence.predictions) >= 20 else evidence.predictions + evidence.pseudo_labels
-    if evidence.features is None:
+def _map(run: RunExamples) -> plots.Chart | None:
+    examples = run.predictions if len(run.predictions) >= 20 else run.predictions + run.pseudo_labels
+    if run.features is None:
         return None
     try:
-        return moment_map(SavedModel.read(evidence.folder.location), evidence.features, cases)
+        return moment_map(SavedModel.read(run.folder.location), run.features, examples)
     except InputError as error:
-        evidence.gaps.append(f"The t-SNE view is left out: {error}")
+        run.gaps.append(f"The t-SNE view is left out: {error}")
         return None

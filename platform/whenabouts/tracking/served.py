@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from whenabouts.predictor import Predictor
+from whenabouts.runs.predictor import Predictor
 
 
 class Served:

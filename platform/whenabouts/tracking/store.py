@@ -1,4 +1,4 @@
-"""Where the record is kept, and how a failure to reach it is told."""
+"""Where MLflow keeps its runs, and how a failure to reach it is told."""
 
 import os
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_data_path
 
-from whenabouts.errors import WhenaboutsError
-from whenabouts.storage import without_secrets
+from whenabouts.core.errors import WhenaboutsError
+from whenabouts.io.uris import without_secrets
 
 SQLITE = "sqlite:///"
 

@@ -5,8 +5,8 @@ import socket
 import subprocess
 import sys
 
-from whenabouts.errors import InputError, WhenaboutsError
-from whenabouts.progress import log
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.progress import log
 from whenabouts.tracking.store import Store
 
 LOOPBACK = "127.0.0.1"

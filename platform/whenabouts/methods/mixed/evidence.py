@@ -5,10 +5,10 @@
 import torch
 from torch import Tensor, nn
 
+from whenabouts.core.spans import TINY, length
 from whenabouts.data.corpus import Split
-from whenabouts.methods.priors import UNINFORMED_SHARE, known_spans
-from whenabouts.models.candidates import Candidates, SpanDistribution
-from whenabouts.spans import TINY, length
+from whenabouts.models.blocks.candidates import Candidates, SpanDistribution
+from whenabouts.scoring.controls import UNINFORMED_SHARE, known_spans
 
 BINS, BINS_AN_OCTAVE = 33, 2
 GUESS_WEIGHT, GUESS_OCTAVES = 4.0, 1.25  # The guess counts as this many spans, with this standard deviation.
@@ -20,7 +20,7 @@ def holds(span_2: Tensor, clip_2: Tensor) -> Tensor:
     return (span_2[..., 0] <= clip_2[..., 0] + ROUNDING) & (clip_2[..., 1] - ROUNDING <= span_2[..., 1])
 
 
-class ClickHabit(nn.Module):
+class ClickModel(nn.Module):
     """Where in a moment people click, and how often they miss it, going by the rows that have both kinds of label."""
 
     def __init__(self, train: Split, val: Split, least_miss_rate: float) -> None:

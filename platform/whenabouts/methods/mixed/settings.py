@@ -2,8 +2,8 @@
 
 from pydantic import Field, PositiveInt
 
+from whenabouts.core.strict_settings import Share
 from whenabouts.methods.base import Method
-from whenabouts.section import Share
 
 
 class MixedSettings(Method):

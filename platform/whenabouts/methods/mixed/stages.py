@@ -9,16 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from whenabouts.core.spans import rank
 from whenabouts.data.batches import Batch
-from whenabouts.methods.base import Stage, Task, with_exact_spans
-from whenabouts.methods.mixed.evidence import ClickHabit, LengthPrior, holds
+from whenabouts.data.corpus import with_exact_spans
+from whenabouts.methods.base import Stage, Task
+from whenabouts.methods.mixed.evidence import ClickModel, LengthPrior, holds
 from whenabouts.methods.mixed.settings import MixedSettings
-from whenabouts.methods.priors import window_labels, window_seconds
 from whenabouts.methods.supervised import SpanStage
-from whenabouts.models.candidates import SpanDistribution
+from whenabouts.models.blocks.candidates import SpanDistribution
 from whenabouts.models.inference import map_rows
 from whenabouts.models.span import SpanModel, SpanSettings
-from whenabouts.spans import rank
+from whenabouts.scoring.controls import window_labels, window_seconds
 
 WATCHED_ROWS = 1024  # Labelling every row after every epoch would take a third as long as training.
 
@@ -37,7 +38,7 @@ class PosteriorStage(Stage):
         model = task.new_model(window_labels(train, window_seconds(train, task.val))[:, :2])
         assert isinstance(model, SpanModel)
         self.settings, self.model = settings, model
-        self.lengths, self.clicks = LengthPrior(train, task.val), ClickHabit(train, task.val, settings.miss_rate)
+        self.lengths, self.clicks = LengthPrior(train, task.val), ClickModel(train, task.val, settings.miss_rate)
         self.pull = settings.length_pull * max(0.0, 1 - train.exact_N[self.rows].mean() / settings.anchoring_share)
         self.span_N2, self.clip_N2 = nn.Buffer(train.span_N2.clone()), nn.Buffer(train.clip_N2.clone())
         self.unknown = np.flatnonzero(~train.exact_N)

@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from whenabouts.data.corpus import Corpus, Indices
+from whenabouts.core.arrays import Indices
+from whenabouts.data.corpus import Corpus
 
 BLOCK = 1024
 MOST_LEADERS = 8192

@@ -1,6 +1,6 @@
 """The event detector of Eq. 1."""
 
-# B batch, T steps, P probes, D width. Times are shares of the video.
+# B batch, T steps, P segments, D width. Times are shares of the video.
 
 import math
 
@@ -8,16 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.spans import Timeline, around
 from whenabouts.methods.pfu.settings import PFUSettings
-from whenabouts.spans import Timeline, around
 
-PROBES = 8  # Stretches of video round the click that the detector compares.
+SEGMENTS = 8  # Stretches of video round the click that the detector compares.
 
 
 class Detector(nn.Module):
     """Φ: the event's offset δ from the click and its width ℓ, both bounded.
 
-    It reads a row of probes on either side of the click: how much each resembles the click and the query, and how
+    It reads a row of segments on either side of the click: how much each resembles the click and the query, and how
     much of it lies inside the video. It starts out as the fixed window.
     """
 
@@ -27,21 +27,21 @@ class Detector(nn.Module):
         last = nn.Linear(settings.width, 2)
         nn.init.normal_(last.weight, std=1e-3)
         nn.init.zeros_(last.bias)
-        self.head = nn.Sequential(nn.Linear(3 * PROBES, settings.width), nn.GELU(), last)
+        self.head = nn.Sequential(nn.Linear(3 * SEGMENTS, settings.width), nn.GELU(), last)
 
     def forward(self, video_BTD: Tensor, query_BD: Tensor, clip_B2: Tensor, timeline: Timeline) -> Tensor:
         click_B, window_B = clip_B2.mean(1), self.window_seconds / timeline.duration_B
-        place_P = (torch.arange(PROBES, device=click_B.device) + 0.5) / PROBES - 0.5
+        place_P = (torch.arange(SEGMENTS, device=click_B.device) + 0.5) / SEGMENTS - 0.5
         reach_B1 = self.settings.width_range * window_B[:, None]
-        probe_BP = click_B[:, None] + reach_B1 * place_P
-        spread_B11 = (reach_B1 / PROBES).maximum(1 / timeline.steps_B[:, None])[..., None] / 2
-        weight_BPT = torch.exp(-0.5 * ((timeline.centres()[:, None] - probe_BP[..., None]) / spread_B11).square())
+        centre_BP = click_B[:, None] + reach_B1 * place_P
+        spread_B11 = (reach_B1 / SEGMENTS).maximum(1 / timeline.steps_B[:, None])[..., None] / 2
+        weight_BPT = torch.exp(-0.5 * ((timeline.centres()[:, None] - centre_BP[..., None]) / spread_B11).square())
         weight_BPT = weight_BPT * timeline.mask_BT[:, None]
         within_BP = weight_BPT.sum(2) / (math.sqrt(2 * math.pi) * timeline.to_steps(spread_B11)[..., 0])
-        probe_BPD = F.normalize((weight_BPT @ video_BTD).float(), dim=2, eps=1e-3)
-        at_click_B1D = F.normalize(probe_BPD[:, PROBES // 2 - 1 : PROBES // 2 + 1].sum(1, keepdim=True), dim=2)
-        like_click_BP = (probe_BPD * at_click_B1D).sum(2)
-        like_query_BP = (probe_BPD * F.normalize(query_BD.float())[:, None]).sum(2)
+        segment_BPD = F.normalize((weight_BPT @ video_BTD).float(), dim=2, eps=1e-3)
+        at_click_B1D = F.normalize(segment_BPD[:, SEGMENTS // 2 - 1 : SEGMENTS // 2 + 1].sum(1, keepdim=True), dim=2)
+        like_click_BP = (segment_BPD * at_click_B1D).sum(2)
+        like_query_BP = (segment_BPD * F.normalize(query_BD.float())[:, None]).sum(2)
         seen_B = torch.cat([within_BP, like_click_BP * within_BP, like_query_BP * within_BP], dim=1)
         offset_B, growth_B = self.head(seen_B).float().tanh().unbind(1)
         return around(

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize, relu
 
-from whenabouts.models.layers import IMPOSSIBLE
-from whenabouts.spans import length
+from whenabouts.core.spans import length
+from whenabouts.models.blocks.layers import IMPOSSIBLE
 
 
 def plateau(time_BT: Tensor, event_B2: Tensor, steepness: float) -> Tensor:

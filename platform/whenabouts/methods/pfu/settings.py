@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
+from whenabouts.core.strict_settings import Rate
 from whenabouts.methods.base import Method
-from whenabouts.section import Rate
 
 Constraint = Literal["raml", "raun", "erml", "erun"]
 

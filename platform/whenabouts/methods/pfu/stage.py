@@ -9,19 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.arrays import Indices
+from whenabouts.core.spans import covering
 from whenabouts.data.batches import Batch, Inputs
-from whenabouts.data.corpus import Indices, Split
-from whenabouts.methods.base import Stage, Task, TrainSettings, with_exact_spans
+from whenabouts.data.corpus import Split, with_exact_spans
+from whenabouts.methods.base import Stage, Task, TrainSettings
 from whenabouts.methods.pfu import losses
 from whenabouts.methods.pfu.clusters import cluster, cluster_batches, sentence_vectors
 from whenabouts.methods.pfu.detector import Detector
 from whenabouts.methods.pfu.settings import PFUSettings
-from whenabouts.methods.priors import window_seconds
 from whenabouts.models.base import FusionShape
-from whenabouts.models.fusion import Fusion
+from whenabouts.models.blocks.fusion import Fusion
+from whenabouts.models.blocks.layers import ChannelDropout, masked_mean
 from whenabouts.models.inference import map_rows
-from whenabouts.models.layers import ChannelDropout, masked_mean
-from whenabouts.spans import covering
+from whenabouts.scoring.controls import window_seconds
 
 AUGMENT_DROPOUT = 0.3
 GOLDEN_RATIO = 0.618034  # Its multiples spread evenly over [0, 1).

@@ -21,7 +21,7 @@ class Perturbation:
     """One draw for each of many rows, made ahead so that it does not matter which worker meets which row."""
 
     settings: S4TLGSettings
-    luck_N4: Tensor
+    uniform_N4: Tensor
     shuffle_SD: Tensor
 
     @classmethod
@@ -30,7 +30,7 @@ class Perturbation:
 
     def view(self, inputs: Inputs, rows: Tensor | slice) -> Inputs:
         kinds, video_BTD, steps_B = self.settings.perturbations, inputs.video_BTD, inputs.timeline.steps_B
-        kind_B, variant_B, size_B, place_B = self.luck_N4[rows].unbind(1)
+        kind_B, variant_B, size_B, place_B = self.uniform_N4[rows].unbind(1)
         kind_B = (kind_B * (len(kinds) + 1)).long()  # The last kind leaves the video as it is.
         if "compression" in kinds:
             rates = (*self.settings.compression_rates, 1.0)

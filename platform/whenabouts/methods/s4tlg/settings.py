@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
+from whenabouts.core.strict_settings import Rate, Share
 from whenabouts.methods.base import Method
-from whenabouts.section import Rate, Share
 
 
 class S4TLGSettings(Method):

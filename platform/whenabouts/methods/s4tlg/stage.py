@@ -10,15 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from whenabouts.collectives import Shard
+from whenabouts.core.arrays import Indices
+from whenabouts.core.collectives import Shard
 from whenabouts.data.batches import Batch, Inputs, shuffled_batches
-from whenabouts.data.corpus import Indices
-from whenabouts.methods.base import Stage, Task, with_exact_spans
+from whenabouts.data.corpus import with_exact_spans
+from whenabouts.methods.base import Stage, Task
 from whenabouts.methods.s4tlg.perturb import Perturbation
 from whenabouts.methods.s4tlg.settings import S4TLGSettings
 from whenabouts.models import Model
+from whenabouts.models.blocks.layers import masked_mean
 from whenabouts.models.inference import map_rows
-from whenabouts.models.layers import masked_mean
 
 
 class SemiStage(Stage):

@@ -1,0 +1,28 @@
+"""A first run that needs no data of one's own."""
+
+import yaml
+
+from whenabouts.api.train import train
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import log
+from whenabouts.data.synthetic import Sizes, write_synthetic
+from whenabouts.io.location import Location, PathLike
+from whenabouts.runs.folder import Result, RunFolder
+
+FROM_CLICKS = {"labels.exact": 0, "labels.rest": "frame", "train.epochs": 4, "train.batch_size": 16}
+JOB = "demo.yaml"
+
+
+def demo(out: PathLike) -> Result:
+    """Generates a small data set in `out/data`, and trains on its clicks alone. `out` becomes a run folder."""
+    folder = RunFolder(Location.of(out))
+    data = folder.location / "data"
+    if not folder.location.is_local:
+        raise InputError("The demo writes to a local folder. Give --out a path.")
+    folder.refuse_foreign_files()
+    if not (data / JOB).exists():
+        if folder.state():
+            raise InputError(f"{folder.location} holds another run. Give --out a new folder.")
+        log.info("Generating a data set in %s", data)
+        (data / JOB).write_bytes(yaml.safe_dump(write_synthetic(data, Sizes()) | FROM_CLICKS, sort_keys=False).encode())
+    return train((data / JOB).path, out=out)

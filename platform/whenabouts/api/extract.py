@@ -1,0 +1,107 @@
+"""A folder of raw videos to a folder of features."""
+
+import io
+import unicodedata
+from pathlib import Path, PurePath
+from urllib.parse import quote, urlsplit
+
+import numpy as np
+
+from whenabouts.cluster.start import connected
+from whenabouts.core.arrays import Vectors
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import log
+from whenabouts.core.rows import VIDEO_EXTENSIONS
+from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
+from whenabouts.features.containers import SUFFIXES
+from whenabouts.features.origin import MANIFEST, RECORDS, Extracted, Origin
+from whenabouts.io.location import Location, PathLike
+from whenabouts.io.lock import locked
+from whenabouts.io.outputs import OutputFile, refuse_replacing
+from whenabouts.io.uris import is_uri, without_secrets
+
+
+def extract(
+    videos: PathLike,
+    out: PathLike,
+    *,
+    encoder: str | None = None,
+    step_seconds: float = 1.0,
+    workers: int | None = None,
+) -> dict[str, list[str]]:
+    """Encodes one frame a step of each video with an image-text model, by default SigLIP, into `out/VIDEO.npy`.
+
+    Returns the videos that were `extracted`, those that were `kept` from an earlier call, and the `problems` of files
+    that could not be decoded. It runs on `RAY_ADDRESS`, or else on this machine.
+    """
+    if not 0.01 <= step_seconds < float("inf"):
+        raise InputError(f"The step must be at least 0.01 s, not {step_seconds}.")
+    name = str(Path(encoder).absolute()) if encoder and Path(encoder).is_dir() else encoder or DEFAULT_IMAGE_ENCODER
+    files, folder, origin = _video_files(Location.of(videos)), Location.of(out), Origin(name, step_seconds)
+    _refuse_other_features(folder, origin)
+    with locked(folder):
+        pending = {video: file for video, file in files.items() if not _is_done(folder, video, file)}
+        report = {"extracted": [], "kept": [video for video in files if video not in pending], "problems": []}
+        if not pending:
+            return report
+        ImageTextEncoder(name).check_name()
+        origin.write(folder)
+        with connected(None):
+            from whenabouts.cluster.extract import encode_on_ray
+
+            for done, (video, result) in enumerate(encode_on_ray(pending, origin, workers), start=1):
+                file = pending[video]
+                if isinstance(result, InputError):
+                    report["problems"].append(str(result))
+                else:
+                    _write(folder, video, result[0], Extracted(result[1], _address(videos, file), file.info().size))
+                    report["extracted"].append(video)
+                log.info("[%d/%d] %s%s", done, len(pending), video, " failed" * isinstance(result, InputError))
+    return report
+
+
+def _write(folder: Location, video: str, features_TD: Vectors, record: Extracted) -> None:
+    """An array that has no record may be the user's own."""
+    content, file = io.BytesIO(), folder / f"{video}.npy"
+    np.save(content, features_TD)
+    (file.write_bytes if Extracted.read(folder, video) else OutputFile(file).write)(content.getvalue())
+    record.write(folder, video)
+
+
+def _video_files(where: Location) -> dict[str, Location]:
+    """By video id, which is the file's name without its extension."""
+    if not where.exists():
+        raise InputError(f"{where} does not exist. Give a folder of videos.")
+    infos = [where.info()]
+    if where.is_folder():
+        infos = [i for i in where.files(recursive=True) if i.extension.lower() in VIDEO_EXTENSIONS]
+        infos = [info for info in infos if not info.base_name.startswith("._")]
+    files: dict[str, Location] = {}
+    for info in infos:
+        video, file = unicodedata.normalize("NFC", PurePath(info.base_name).stem), Location(where.filesystem, info.path)
+        if files.setdefault(video, file) != file:
+            raise InputError(f"{files[video]} and {file} would both be video {video}. Rename one.")
+    if not files:
+        raise InputError(f"{where} holds no file that ends in {', '.join(VIDEO_EXTENSIONS)}.")
+    return files
+
+
+def _refuse_other_features(folder: Location, origin: Origin) -> None:
+    if (there := Origin.read(folder)) is None:
+        # Arrays from elsewhere would pass for this encoder's, so any of them is in the way.
+        refuse_replacing(folder, (MANIFEST, RECORDS, *(f"*.{suffix}" for suffix in SUFFIXES)), "from `extract`")
+    elif there != origin:
+        raise InputError(f"{folder} holds {there}, not {origin}. Choose another --out.")
+
+
+def _is_done(folder: Location, video: str, file: Location) -> bool:
+    record = Extracted.read(folder, video)
+    return record is not None and record.size == file.info().size and (folder / f"{video}.npy").exists()
+
+
+def _address(videos: PathLike, file: Location) -> str:
+    """Where a report can find the video again."""
+    if not is_uri(str(videos)):
+        return file.path
+    uri = urlsplit(without_secrets(str(videos)))
+    return uri._replace(path=uri.path.rstrip("/") + quote(file.path.removeprefix(Location.of(videos).path))).geturl()

@@ -1,0 +1,53 @@
+"""A run's answers to the queries of a label file, or to sentences about a raw video."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import Prediction
+from whenabouts.features.source import feature_files
+from whenabouts.io.location import Location, PathLike
+from whenabouts.io.outputs import Input, OutputFile
+from whenabouts.labels.loading import load_labels
+from whenabouts.labels.predictions import encode_predictions
+from whenabouts.models.inference import RANKED_SPANS
+from whenabouts.runs.folder import RunFolder
+from whenabouts.runs.predictor import Predictor
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xls")
+
+
+def predict(
+    run: PathLike,
+    queries: PathLike,
+    features: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    top_k: int = RANKED_SPANS,
+) -> list[Prediction]:
+    """Ranked spans for each query in a label file, also written to `out` if given."""
+    output = _output(out, run, chain([queries], feature_files(features)))
+    rows = load_labels(queries, use_times=False).rows
+    return _written(Predictor(run).predict(rows, features, top_k=top_k), output)
+
+
+def predict_in_video(
+    run: PathLike, video: PathLike, sentences: Sequence[str], out: PathLike | None, top_k: int
+) -> list[Prediction]:
+    output, predictor = _output(out, run, [video]), Predictor(run)
+    return _written(predictor.find(predictor.encode(video), sentences, top_k=top_k), output)
+
+
+def _output(out: PathLike | None, run: PathLike, inputs: Iterable[Input]) -> OutputFile | None:
+    if out is None:
+        return None
+    output = OutputFile.of(out, chain(inputs, RunFolder(Location.of(run)).inputs()))
+    if output.location.name.lower().endswith(TABLE_SUFFIXES):
+        raise InputError(f"Predictions are JSONL, and {output.location} would not be a table. End its name in .jsonl.")
+    return output
+
+
+def _written(predictions: list[Prediction], output: OutputFile | None) -> list[Prediction]:
+    if output:
+        output.write(encode_predictions(predictions))
+    return predictions

@@ -1,0 +1,68 @@
+"""Runs a command as a Ray job. The code, the job file and the search space travel with it, and the data does not."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from whenabouts.cluster.jobs import run_job
+from whenabouts.cluster.resources import refuse_shared_gpu
+from whenabouts.cluster.start import own_code
+from whenabouts.core.arguments import job_and_overrides
+from whenabouts.core.errors import InputError
+from whenabouts.io.uris import is_uri
+from whenabouts.runs.settings import Settings, given_settings, resolve
+from whenabouts.tuning.plan import Plan
+
+COMMANDS = ("train", "tune", "extract")
+PASSED_ON = ("MLFLOW_TRACKING_URI",)
+
+
+def submit(address: str, command: Sequence[str], *, detach: bool = False, env: Mapping[str, str] | None = None) -> int:
+    """Runs `whenabouts COMMAND` on the cluster whose dashboard is at `address`, and returns the job's exit status.
+
+    The job's log goes to standard output. With `detach`, only the job's id does, and the status is 0.
+    A cluster that asks for a token gets `RAY_AUTH_TOKEN`. `env` adds environment variables to the job.
+    """
+    if not address.startswith(("http://", "https://")):
+        raise InputError(f"--address {address} is not a Ray dashboard's URL, such as http://127.0.0.1:8265.")
+    words, files, settings = _for_the_cluster(command)
+    variables = {name: os.environ[name] for name in PASSED_ON if name in os.environ} | dict(env or {})
+    return run_job(address, words, files, own_code(settings), variables, detach=detach)
+
+
+def _for_the_cluster(command: Sequence[str]) -> tuple[list[str], dict[str, str], list[Settings]]:
+    """The command as the cluster should run it, the files that it names, and its settings, checked here."""
+    if not command or command[0] not in COMMANDS:
+        raise InputError(f"After `--`, give one of the commands {', '.join(COMMANDS)}, with its arguments.")
+    words, options, rest = [], {}, iter(command[1:])
+    for word in rest:
+        if word.startswith("--"):
+            name, equals, value = word.partition("=")
+            options[name] = value if equals else next(rest, "")
+        else:
+            words.append(word)
+    if not options.get("--out") or not words:
+        raise InputError(f"`{command[0]}` needs its arguments and --out. See `whenabouts {command[0]} --help`.")
+    options["--out"] = _absolute(options["--out"])
+
+    files: dict[str, Any] = {}
+    settings = []
+    if command[0] == "train":
+        files["job.yaml"] = given_settings(*job_and_overrides(words))
+        settings = [resolve(files["job.yaml"])]
+    elif command[0] == "tune":
+        plan = Plan.of(words[0], *job_and_overrides(words[1:]))
+        files = {"space.yaml": plan.space.model_dump(exclude={"settings"}), "job.yaml": plan.given}
+        settings = plan.extreme_settings()
+    if settings and settings[0].cluster.gpu:
+        refuse_shared_gpu(settings[0].cluster)
+    texts = {name: yaml.safe_dump(content, sort_keys=False) for name, content in files.items()}
+    arguments = list(files) or [_absolute(word) for word in words]
+    return [command[0], *arguments, *(f"{name}={value}" for name, value in options.items())], texts, settings
+
+
+def _absolute(path: str) -> str:
+    """A job's own working directory is deleted after it."""
+    return path if is_uri(path) else os.path.abspath(os.path.expanduser(path))

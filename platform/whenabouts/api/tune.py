@@ -1,0 +1,58 @@
+"""A search campaign, from a space and a job to a campaign folder and its MLflow runs."""
+
+import tempfile
+from pathlib import Path
+
+from whenabouts.cluster.resources import refuse_too_many_workers
+from whenabouts.cluster.start import connected
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.io.location import Location, PathLike
+from whenabouts.io.lock import locked
+from whenabouts.runs.settings import Flat, Overrides
+from whenabouts.tuning.folder import CampaignFolder, best, table
+from whenabouts.tuning.plan import Plan
+
+DEFAULT_TRIALS = 20
+
+
+def tune(
+    space: PathLike, job: PathLike | None = None, overrides: Overrides = (), *, out: PathLike, trials: int | None = None
+) -> list[Flat]:
+    """Runs `trials` trials for each cell of the space, and returns each cell's best, as rows of `trials.csv`.
+
+    Unset, `trials` is 20, or 1 for a space of grids alone. The same call resumes, and more trials extend a campaign.
+    """
+    if trials is not None and trials < 1:
+        raise InputError(f"trials must be at least 1, not {trials}.")
+    folder = CampaignFolder(Location.of(out))
+    plan = Plan.of(space, job, overrides, folder.format_version)
+    cluster, each = plan.first().cluster, trials or (DEFAULT_TRIALS if plan.space.searched else 1)
+    refuse_too_many_workers(cluster)
+    fingerprints, notes = plan.check_data()
+    folder.refuse_another(plan, fingerprints)
+    from whenabouts.tuning.tracker import CampaignTracker  # MLflow takes seconds to import.
+
+    with locked(folder.location):
+        folder.refuse_another(plan, fingerprints)
+        with CampaignTracker(plan, folder) as tracker:
+            folder.begin(plan, fingerprints, notes, tracker.parent.id)
+            if not folder.is_complete(each):
+                with (
+                    connected(cluster.address, plan.extreme_settings()),
+                    tempfile.TemporaryDirectory(prefix="whenabouts-") as scratch,
+                ):
+                    from whenabouts.tuning.campaign import Campaign
+                    from whenabouts.tuning.scheduler import run_trials
+
+                    campaign = Campaign(plan, folder, tracker, each, Path(scratch))
+                    run_trials(campaign, cluster)
+                    campaign.summarise()
+            ended = folder.trials()
+            winners = [
+                best([trial for trial in ended if trial.cell == cell]) for cell in range(len(plan.space.cells()))
+            ]
+            if not any(winners):
+                raise WhenaboutsError(f"No trial in {folder.location} finished. The first says: {ended[0].note}")
+            tracker.finish(ended)
+    tracker.parent.raise_failure(f"The campaign is finished and whole in {folder.location}.")
+    return table(plan.space, [winner for winner in winners if winner])

@@ -1,1 +1,0 @@
-"""What a search campaign tries, and its folder. Ray Tune and Optuna carry it out, in `cluster`."""

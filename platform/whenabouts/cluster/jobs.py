@@ -1,0 +1,93 @@
+"""Submits a command through Ray's Jobs API, and follows its log."""
+
+import asyncio
+import logging
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from whenabouts.cluster.start import environment
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.progress import log
+from whenabouts.io.uris import without_secrets
+
+JOB_PACKAGE = "whenabouts_job"
+
+
+def run_job(
+    address: str, words: list[str], files: dict[str, str], code: list[str], variables: dict[str, str], *, detach: bool
+) -> int:
+    """Runs `whenabouts WORDS` in a folder that holds `files`, with `code` importable. Returns its exit status."""
+    with tempfile.TemporaryDirectory(prefix="whenabouts-") as upload, _client(address) as client:
+        # Not as `working_dir`: each new node that shares the head's disk deletes that, under the running processes.
+        job_files = _package(Path(upload, JOB_PACKAGE))
+        for name, text in files.items():
+            (job_files / name).write_text(text, encoding="utf-8")
+        modules = [job_files, *(_as_folder(Path(each), Path(upload)) for each in code)]
+        runtime = {"py_modules": list(map(str, modules)), "env_vars": variables | {"PYTHONUNBUFFERED": "1"}}
+        # This Python if the cluster has it too, as on a shared disk, where `python` may well be another.
+        python = f'"$(command -v {shlex.quote(sys.executable)} || echo python)"'
+        unpacked = f"{python} -c 'import {JOB_PACKAGE} as job; print(*job.__path__)'"
+        entrypoint = f'cd "$({unpacked})" && exec {python} -m whenabouts {shlex.join(words)}'
+        job = client.submit_job(entrypoint=entrypoint, runtime_env=runtime)
+        where = without_secrets(address)
+        log.info("Submitted job %s. `ray job logs|status|stop --address %s %s` reach it.", job, where, job)
+        if detach:
+            print(job)
+            return 0
+        return asyncio.run(_follow(client, job))
+
+
+def _package(folder: Path, source: bytes = b"") -> Path:
+    folder.mkdir()
+    (folder / "__init__.py").write_bytes(source)
+    return folder
+
+
+def _as_folder(code: Path, upload: Path) -> Path:
+    """The Jobs API takes only folders as `py_modules`, so a module travels as a package of the same name."""
+    return code if code.is_dir() else _package(upload / code.stem, code.read_bytes())
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    token = {"RAY_AUTH_MODE": "token"} if {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys() else {}
+    with environment(token | {"RAY_API_SERVER_ADDRESS": address}):  # Else the environment would overrule `address`.
+        from ray.exceptions import AuthenticationError
+        from ray.job_submission import JobSubmissionClient
+
+        for chatty in ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
+            logging.getLogger(chatty).setLevel(logging.ERROR)
+        where = without_secrets(address)
+        try:
+            yield JobSubmissionClient(address)
+        except AuthenticationError as error:
+            raise InputError(f"The Ray cluster at {where} wants its token. Put that in RAY_AUTH_TOKEN.") from error
+        except (OSError, RuntimeError) as error:
+            raise WhenaboutsError(f"Cannot reach Ray's job server at {where}: {error!s:.300}") from error
+
+
+async def _follow(client: Any, job: str) -> int:
+    """A proxy may close the stream of a long job. A new one starts from the top, so what was shown is passed over."""
+    shown = 0
+
+    def show(text: str, position: int) -> int:
+        print(text[max(0, shown - position) :], end="", flush=True)
+        return max(shown, position + len(text))
+
+    while not (info := client.get_job_info(job)).status.is_terminal():
+        position = 0
+        with suppress(RuntimeError):  # If the server itself is gone, the next request says so.
+            async for text in client.tail_job_logs(job):
+                shown, position = show(text, position), position + len(text)
+        await asyncio.sleep(0.2)
+    show(client.get_job_logs(job), 0)
+    if info.status == "SUCCEEDED":
+        return 0
+    log.warning("Job %s ended as %s: %s", job, info.status.value, (info.message or "").partition("\n")[0])
+    return info.driver_exit_code if (info.driver_exit_code or 0) > 0 else 1

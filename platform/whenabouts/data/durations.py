@@ -1,0 +1,32 @@
+"""The length of each row's video, from its other rows or from its features."""
+
+from dataclasses import replace
+
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.progress import warn
+from whenabouts.core.rows import Row
+from whenabouts.features.source import Features
+from whenabouts.labels.plausibility import differs
+
+
+def with_durations(rows: list[Row], features: Features) -> list[Row]:
+    """Fills in each duration that a row lacks, from the video's other rows or else from its features."""
+    features.require(dict.fromkeys(row.video for row in rows))
+    known = {row.video: row.duration for row in rows if row.duration is not None}
+    _check_against_extracted(known, features)
+    for row in rows:
+        if row.video not in known:
+            if (duration := features.duration(row.video)) is None:
+                raise InputError(f"Video {row.video} has no duration. Add a duration column, or set data.step_seconds.")
+            known[row.video] = duration
+    return [replace(row, duration=known[row.video]) if row.duration is None else row for row in rows]
+
+
+def _check_against_extracted(durations: dict[str, float], features: Features) -> None:
+    wrong = [
+        f"{video} ({duration:g} s, not {record.duration:g} s)"
+        for video, duration in durations.items()
+        if (record := features.record(video)) and differs(duration, record.duration)
+    ]
+    if wrong:
+        warn(f"The labels give a duration that the extracted video does not have: {some_of(wrong, 3)}.")

@@ -1,0 +1,1 @@
+"""Pretrained models that turn sentences and frames into vectors."""

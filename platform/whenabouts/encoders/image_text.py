@@ -1,0 +1,72 @@
+"""A pretrained model that puts frames and sentences in one space, such as SigLIP."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from whenabouts.core.arrays import Vectors
+from whenabouts.core.errors import InputError
+from whenabouts.encoders.pretrained import pretrained
+from whenabouts.encoders.text import CachedEncoder
+
+DEFAULT_IMAGE_ENCODER = "google/siglip-base-patch16-224"
+SENTENCES_A_BATCH = 64
+
+
+class ImageTextEncoder(CachedEncoder):
+    """Its vectors have unit length. As a text encoder, it gives a sentence one vector and none for its words."""
+
+    advice = "Extract features with a multilingual --encoder, or train with data.similarity=false."
+
+    def __init__(self, name: str, device: torch.device | None = None) -> None:
+        super().__init__(name, kind="image-text")
+        self.device = device or torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+    def frames(self, images: list[Any]) -> Vectors:
+        """One vector for each PIL image."""
+        model, processor = self.loaded
+        return self._embedded(model.get_image_features, processor(images=images, return_tensors="pt"))
+
+    def check_name(self) -> None:
+        """Refuses a wrong name without loading the weights."""
+
+        def load(local_files_only: bool) -> Any:
+            from transformers import AutoConfig
+
+            return AutoConfig.from_pretrained(self.name, local_files_only=local_files_only)
+
+        config = pretrained("settings of", self.name, load)
+        if not (hasattr(config, "vision_config") and hasattr(config, "text_config")):
+            raise InputError(f"{self.name} is not an image-text model. Use one such as {DEFAULT_IMAGE_ENCODER}.")
+
+    @cached_property
+    def loaded(self) -> tuple[Any, Any]:
+        def load(local_files_only: bool) -> tuple[Any, Any]:
+            from transformers import AutoModel, AutoProcessor
+
+            model = AutoModel.from_pretrained(self.name, local_files_only=local_files_only)
+            processor = AutoProcessor.from_pretrained(self.name, local_files_only=local_files_only)
+            return model.to(self.device).eval(), processor
+
+        return pretrained("image-text encoder", self.name, load)
+
+    def _tokenizer(self) -> Any:
+        return self.loaded[1].tokenizer
+
+    def _compute(self, sentences: list[str]) -> Iterator[Vectors]:
+        model, processor = self.loaded
+        for first in range(0, len(sentences), SENTENCES_A_BATCH):
+            # SigLIP was trained on lower-case text, padded to its full length.
+            texts = [sentence.lower() for sentence in sentences[first : first + SENTENCES_A_BATCH]]
+            tokens = processor(text=texts, padding="max_length", truncation=True, return_tensors="pt")
+            yield from self._embedded(model.get_text_features, tokens)[:, np.newaxis]
+
+    @torch.inference_mode()
+    def _embedded(self, tower: Any, inputs: Any) -> Vectors:
+        with torch.autocast("cuda", torch.float16, enabled=self.device.type == "cuda"):
+            output = tower(**inputs.to(self.device))
+        return F.normalize(output.pooler_output.float()).cpu().numpy()

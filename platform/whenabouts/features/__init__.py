@@ -1,0 +1,1 @@
+"""Users' feature files and raw videos, and where in time each feature step lies."""

@@ -1,0 +1,1 @@
+"""Users' label and prediction files, in and out."""

@@ -1,0 +1,66 @@
+"""A label file to checked rows that fit their videos."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+
+from whenabouts.core.progress import warn
+from whenabouts.core.rows import Row
+from whenabouts.io.location import Location, PathLike
+from whenabouts.labels.plausibility import check_durations, check_units
+from whenabouts.labels.readers import read_records
+from whenabouts.labels.readers.durations import with_listed_durations
+from whenabouts.labels.readers.native import to_rows
+from whenabouts.labels.readers.source import Hints
+from whenabouts.labels.repair import clipped, repair
+
+
+@dataclass(frozen=True)
+class Labels:
+    file: Location
+    as_read: list[Row]
+    given: list[Row]
+    """With their durations, and every time as the file has it."""
+    rows: list[Row]
+    """Fitted to their videos."""
+    repairs: Counter[str]
+
+    @property
+    def content(self) -> list[tuple[object, ...]]:
+        """What a run's fingerprint is made of."""
+        return fingerprinted(list(map(clipped, self.given)))
+
+
+def fingerprinted(rows: list[Row]) -> list[tuple[object, ...]]:
+    """Stored runs compare their fingerprints, so these keep to the nine columns of format 1."""
+    return [astuple(row)[:9] for row in rows]
+
+
+def load_labels(
+    path: PathLike,
+    hints: Hints | None = None,
+    durations: Sequence[PathLike] = (),
+    with_video_durations: Callable[[list[Row]], list[Row]] = list,
+    *,
+    use_times: bool = True,
+) -> Labels:
+    """Every command reads its labels through this. One that needs only the queries does not `use_times`.
+
+    Durations come from the file, then from the tables in `durations`, then from `with_video_durations`.
+    """
+    file = Location.of(path)
+    as_read = to_rows(read_records(file, hints))
+    rows = with_listed_durations(as_read, durations)
+    check_durations(rows, file)
+    rows = with_video_durations(rows)
+    if use_times:
+        check_units(rows, file)
+    return Labels(file, as_read, rows, *repair(rows))
+
+
+def warn_of_pseudo_labels(labels: Labels) -> None:
+    if count := sum(row.is_pseudo_label and row.pseudo_start is not None for row in labels.rows):
+        warn(
+            f"{labels.file}: {count} spans are pseudo-labels that nobody has changed or accepted, and are taken as "
+            "exact. To train on only the reviewed ones, give the file as data.spans."
+        )

@@ -1,0 +1,57 @@
+"""Finds times that cannot mean what their column says: the wrong unit, or the wrong kind of duration."""
+
+import math
+
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.progress import warn
+from whenabouts.core.rows import Row
+
+SLACK_SECONDS, SLACK_SHARE = 2.0, 0.1  # Published labels overshoot their videos by up to 1.6 s.
+MOST_FRAMES_A_SECOND = 120
+FEWEST_ROWS = 2  # One odd row is a slip, which is repaired and counted.
+
+
+def differs(seconds: float, duration: float, slack_seconds: float = SLACK_SECONDS) -> bool:
+    """Whether a time is further from a video's duration than rounding explains."""
+    return abs(seconds - duration) > max(slack_seconds, SLACK_SHARE * duration)
+
+
+def check_durations(rows: list[Row], file: object) -> None:
+    """Refuses a `duration` column that holds the length of each span, and warns where a video has two durations."""
+    timed = [(*row.span, row.duration) for row in rows if row.span and row.duration]
+    late = [(end - start, duration) for start, end, duration in timed if start > SLACK_SECONDS]
+    lengths = sum(math.isclose(length, duration, rel_tol=0.01, abs_tol=0.1) for length, duration in late)
+    if lengths >= FEWEST_ROWS and 2 * lengths > len(late):
+        raise InputError(
+            f"{file}: duration is end minus start in {lengths} of {len(late)} rows, so it is the length of each span. "
+            "It must be the length of the video. Correct that column, or remove it."
+        )
+    if videos := _with_two_durations(rows):
+        warn(f"{file}: the rows of video {some_of(videos)} disagree on its duration.")
+
+
+def check_units(rows: list[Row], file: object) -> None:
+    """Refuses times of which most lie far past their video's end, and warns if only some do."""
+    for column in ("glance", "start", "end"):
+        ratios = _ratios_past_the_end(rows, column)
+        if len(ratios) >= FEWEST_ROWS and 2 * len(ratios) > len(_times(rows, column)) and max(ratios) > 2:
+            unit = "milliseconds" if max(ratios) > MOST_FRAMES_A_SECOND else "frames"
+            cause = f"It is probably in {unit}. Give every time in seconds."
+            if unit == "frames" and _with_two_durations(rows):
+                cause = "The duration column probably holds the length of each moment. It must be the video's."
+            raise InputError(f"{file}: {column} is past the end of its video in {len(ratios)} rows. {cause}")
+    if far := [row.id for row in rows if any(_ratios_past_the_end([row], column) for column in ("glance", "end"))]:
+        warn(f"{file}: the times of id {some_of(far)} are far past the end of their video. Are they in seconds?")
+
+
+def _times(rows: list[Row], column: str) -> list[tuple[float, float]]:
+    return [(time, row.duration) for row in rows if row.duration and (time := getattr(row, column))]
+
+
+def _ratios_past_the_end(rows: list[Row], column: str) -> list[float]:
+    return [time / duration for time, duration in _times(rows, column) if time > duration and differs(time, duration)]
+
+
+def _with_two_durations(rows: list[Row]) -> list[str]:
+    last = {row.video: row.duration for row in rows if row.duration}
+    return sorted({row.video for row in rows if row.duration and abs(row.duration - last[row.video]) > 1})

@@ -1,0 +1,89 @@
+"""Prediction files: this project's, QVHighlights', and label rows taken as answers."""
+
+import json
+from collections.abc import Iterable
+
+from whenabouts.core.rows import Prediction, Row
+from whenabouts.io.location import Location, PathLike
+from whenabouts.labels.readers import read_records, values
+from whenabouts.labels.readers.native import read_cell, to_rows
+from whenabouts.labels.readers.source import Record
+
+Span = tuple[float, float, float]
+
+# The key that holds the ranked spans, then the keys of the id and the video that go with it.
+_LAYOUTS = {"spans": ("id", "video"), "pred_relevant_windows": ("qid", "vid")}
+_NO_SCORE = 0.0
+
+
+def prediction_line(prediction: Prediction) -> str:
+    """One native prediction row, without a line ending."""
+    spans = [[float(value) for value in span] for span in prediction.spans]
+    row = {"id": prediction.id, "video": prediction.video, "query": prediction.query, "spans": spans}
+    return json.dumps(row, ensure_ascii=False, allow_nan=False)
+
+
+def encode_predictions(predictions: Iterable[Prediction]) -> bytes:
+    return "".join(f"{prediction_line(each)}\n" for each in predictions).encode()
+
+
+def write_predictions(predictions: Iterable[Prediction], path: PathLike | Location) -> None:
+    Location.of(path).write_bytes(encode_predictions(predictions))
+
+
+def read_predictions(path: PathLike | Location) -> list[Prediction]:
+    """One prediction for each id. Spans keep the file's order, which is their rank whatever their scores."""
+    records = read_records(path)
+    spans_key = next((key for key in _LAYOUTS if any(key in record.cells for record in records)), None)
+    if spans_key is None:
+        predictions = [_from_label(row) for row in to_rows(records)]
+    else:
+        predictions = [_from_ranked(record, number, spans_key) for number, record in enumerate(records)]
+    _refuse_repeats(records, predictions)
+    return predictions
+
+
+def _from_label(row: Row) -> Prediction:
+    score = _NO_SCORE if row.confidence is None else row.confidence
+    return Prediction(row.id, row.video, row.query, () if row.span is None else ((*row.span, score),))
+
+
+def _from_ranked(record: Record, number: int, spans_key: str) -> Prediction:
+    id_key, video_key = _LAYOUTS[spans_key]
+    return Prediction(
+        id=read_cell(record, id_key, values.text) or str(number),
+        video=read_cell(record, video_key, values.text) or "",
+        query=read_cell(record, "query", values.text) or "",
+        spans=read_cell(record, spans_key, _spans),
+    )
+
+
+def _spans(cell: object) -> tuple[Span, ...]:
+    if not isinstance(cell, list) or not all(isinstance(span, list) and len(span) in (2, 3) for span in cell):
+        raise ValueError("is not a list of spans. Write [[start, end, score], ...], best first.")
+    return tuple(_span(*span) for span in cell)
+
+
+def _span(start: object, end: object, score: object = _NO_SCORE) -> Span:
+    return _finite(start), _finite(end), _finite(score)
+
+
+def _finite(cell: object) -> float:
+    problem = f"holds {cell!r}. Give each start, end and score as a finite number."
+    try:
+        value = values.number(cell)
+    except ValueError as error:
+        raise ValueError(problem) from error
+    if value is None:
+        raise ValueError(problem)
+    return value
+
+
+def _refuse_repeats(records: list[Record], predictions: list[Prediction]) -> None:
+    firsts: dict[str, Record] = {}
+    for record, prediction in zip(records, predictions, strict=True):
+        first = firsts.setdefault(prediction.id, record)
+        if first is not record:
+            raise record.error(
+                f"id {prediction.id!r} already has a prediction, at {first.place}. Keep one row for each query."
+            )

@@ -1,0 +1,72 @@
+"""ELAN's `.eaf`: XML, one recording a file."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.labels.readers.source import Record, Source
+from whenabouts.labels.readers.tools import video_id, with_text
+
+
+def recognises(source: Source) -> bool:
+    """Any XML, so that another tool's gets a useful answer."""
+    return source.content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"<?xml", b"<!DOC", b"<ANNOTATION_DOC"))
+
+
+def records(source: Source) -> Iterator[Record]:
+    root = _parsed(source)
+    with source.expecting("its header", "a HEADER and a TIME_ORDER"):
+        header = root.findall("HEADER")[0]
+        if (unit := header.get("TIME_UNITS", "milliseconds")) != "milliseconds":
+            raise InputError(f"{source.name} counts time in {unit}. Save it with milliseconds.")
+        media = sorted(header.iter("MEDIA_DESCRIPTOR"), key=lambda m: not m.get("MIME_TYPE", "").startswith("video/"))
+        first = media[0].attrib if media else {}
+        video = video_id(first.get("MEDIA_URL") or first.get("RELATIVE_MEDIA_URL") or source.name)
+        seconds = {
+            slot.get("TIME_SLOT_ID"): (float(slot.attrib["TIME_VALUE"]) + float(first.get("TIME_ORIGIN", 0))) / 1000
+            for slot in root.iter("TIME_SLOT")
+            if "TIME_VALUE" in slot.attrib
+        }
+    by_id = {annotation.get("ANNOTATION_ID"): annotation for annotation in root.iterfind("TIER/ANNOTATION/*")}
+    columns = ("glance", "glance_end") if source.hints.glances else ("start", "end")
+    found = []
+    for tier in _tiers(source, root):
+        for annotation in tier.iterfind("ANNOTATION/*"):
+            place = f"tier {tier.get('TIER_ID')}, annotation {annotation.get('ANNOTATION_ID')}"
+            with source.expecting(place, "an annotation whose two time slots are aligned"):
+                timed = _timed(annotation, by_id)
+                times = {column: seconds[timed.get(f"TIME_SLOT_REF{n}")] for n, column in enumerate(columns, start=1)}
+            cells = {"video": video, "query": annotation.findtext("ANNOTATION_VALUE"), **times}
+            found.append(Record(source.name, place, cells))
+    yield from with_text(source, found)
+
+
+def _parsed(source: Source) -> Element:
+    try:
+        root: Element = fromstring(source.content.lstrip())
+    except DefusedXmlException as error:
+        raise InputError(f"{source.name} declares XML entities, which are not read. ELAN writes none.") from error
+    except (ParseError, LookupError, ValueError) as error:
+        raise InputError(f"{source.name} is not whole XML: {error}.") from error
+    if root.tag != "ANNOTATION_DOCUMENT":
+        raise InputError(f"{source.name} is XML, but not ELAN's. From CVAT or another tool, make a CSV of label rows.")
+    return root
+
+
+def _tiers(source: Source, root: Element) -> list[Element]:
+    tiers = {tier.get("TIER_ID"): tier for tier in root.iter("TIER")}
+    if missing := [name for name in source.hints.fields if name not in tiers]:
+        raise InputError(f"{source.name} has no tier {missing[0]!r}. It has {some_of(list(tiers), 12)}.")
+    return [tiers[name] for name in source.hints.fields] or [t for t in tiers.values() if "PARENT_REF" not in t.attrib]
+
+
+def _timed(annotation: Element, by_id: dict[str | None, Element]) -> Element:
+    """An annotation of a dependent tier takes its times from the one that it refers to."""
+    for _ in by_id:
+        if "ANNOTATION_REF" not in annotation.attrib:
+            return annotation
+        annotation = by_id[annotation.get("ANNOTATION_REF")]
+    raise ValueError("its references form a circle")

@@ -1,0 +1,86 @@
+"""Label Studio's full JSON export: timeline labels, in frames, and audio labels over a video, in seconds."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import parse_qs, urlsplit
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import VIDEO_EXTENSIONS
+from whenabouts.labels.readers.source import Record, Source
+from whenabouts.labels.readers.tools import moment, video_id, with_text
+
+_MEDIA = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})(\?|#|$)", re.IGNORECASE)
+_UPLOAD_PREFIX = re.compile(r"^(.*/upload/(?:\d+/)?)[0-9a-f]{8}-")
+
+
+def recognises(source: Source) -> bool:
+    return any(isinstance(task, dict) and _is_task(task) for task in _tasks(source)[:10])
+
+
+def records(source: Source) -> Iterator[Record]:
+    found: list[Record] = []
+    for number, task in enumerate(_tasks(source), start=1):
+        with source.expecting(f"task number {number}", "a task with `data` and `annotations`"):
+            if "annotation_id" in task:
+                raise InputError(f"{source.name} is Label Studio's JSON-MIN, which lacks fields. Export as JSON.")
+            place = f"task {task.get('id', number)}"
+            for annotation in task.get("annotations") or []:
+                regions: dict[object, list[Any]] = {}
+                for index, result in enumerate([] if annotation.get("was_cancelled") else annotation["result"]):
+                    regions.setdefault(result.get("id", index), []).append(result)
+                for name, results in regions.items():
+                    found += _region(source, f"{place}, region {name}", task["data"], results)
+    yield from with_text(source, found)
+
+
+def _tasks(source: Source) -> list[Any]:
+    """Cloud storage writes one task a file."""
+    return source.document if isinstance(source.document, list) else [source.document]
+
+
+def _is_task(task: dict[str, Any]) -> bool:
+    return (isinstance(task.get("data"), dict) and "annotations" in task) or {
+        "annotation_id",
+        "annotator",
+    } <= task.keys()
+
+
+def _region(source: Source, place: str, data: dict[str, Any], results: list[Any]) -> Iterator[Record]:
+    values = [result.get("value", {}) for result in results]
+    texts = [text for value in values for text in _strings(value.get("text"))]
+    notes = [text for result in results for text in _strings((result.get("meta") or {}).get("text"))]
+    names = [name for value in values for name in _strings(value.get("timelinelabels") or value.get("labels"))]
+    duration = next((result["original_length"] for result in results if "original_length" in result), None)
+    for times in _times(source, data, values):
+        for query in texts or list(dict.fromkeys(notes)) or names or [""]:
+            yield Record(source.name, place, {"video": _video(data), "query": query, "duration": duration} | times)
+
+
+def _times(source: Source, data: dict[str, Any], values: list[Any]) -> list[dict[str, float]]:
+    """Frames count from 1, and a range includes its last one."""
+    if ranges := next((value["ranges"] for value in values if value.get("ranges")), None):
+        if not (fps := source.hints.fps or float(data.get("fps") or 0)):
+            raise InputError(
+                f"{source.name} counts frames and gives no frame rate. Give the frameRate of the labelling set-up "
+                "(24 if it has none), not the video's own, as --fps or data.fps."
+            )
+        frames = [(float(each["start"]), float(each["end"])) for each in ranges]
+        return [moment((first - 1) / fps, None if first == last else last / fps) for first, last in frames]
+    return [moment(value["start"], value["end"]) for value in values if "start" in value and "end" in value][:1]
+
+
+def _strings(value: object) -> list[str]:
+    return [text for text in (value if isinstance(value, list) else [value]) if isinstance(text, str) and text.strip()]
+
+
+def _video(data: dict[str, Any]) -> str:
+    """The project chooses the key, so a usual one is preferred, and then any value that names a video file."""
+    texts = {key: value for key, value in data.items() if isinstance(value, str)}
+    usual = [texts[key] for key in ("video", "video_url") if key in texts]
+    found = usual or [text for text in texts.values() if _MEDIA.search(text)] or list(texts.values())
+    if not usual and len(set(found)) != 1:
+        raise ValueError(f"which of {list(data)} is the video? Name it `video`")
+    if "/data/local-files/" in found[0]:
+        return video_id(parse_qs(urlsplit(found[0].replace("%", "%25").replace("+", "%2B")).query)["d"][0])
+    return video_id(found[0] if "/data/upload/" not in found[0] else _UPLOAD_PREFIX.sub(r"\1", found[0]))

@@ -1,0 +1,27 @@
+"""What the exports of labelling tools have in common."""
+
+from pathlib import PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from whenabouts.core.errors import some_of
+from whenabouts.core.progress import warn
+from whenabouts.labels.readers.source import Record, Source
+
+
+def video_id(media: str) -> str:
+    """The last part of a path or URL, decoded, without its query string and its extension."""
+    path = urlsplit(media).path if "://" in media or media.startswith("/") else media
+    return PurePosixPath(unquote(path).replace("\\", "/")).stem
+
+
+def moment(start: float, end: float | None) -> dict[str, float]:
+    """A point is a click."""
+    return {"glance": start} if end is None or end == start else {"start": start, "end": end}
+
+
+def with_text(source: Source, records: list[Record]) -> list[Record]:
+    """A label without a sentence gives no row."""
+    blank = [not str(record.cells["query"] or "").strip() for record in records]
+    if places := [record.place for record, is_blank in zip(records, blank, strict=True) if is_blank]:
+        warn(f"{source.name}: {len(places)} labels have no text and are left out: {some_of(places, 3)}.")
+    return [record for record, is_blank in zip(records, blank, strict=True) if not is_blank]

@@ -1,0 +1,1 @@
+"""Layers and span decoders that several models share."""

@@ -1,0 +1,53 @@
+"""Spans of a few set lengths at every step, as IA-Net and the proposal model score them."""
+
+# B batch, T steps, A anchor lengths, K ranked spans. Positions are in steps, and step t covers [t, t + 1).
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whenabouts.core.spans import Timeline, iou, rank
+from whenabouts.models.base import Facts
+
+TRIMMED = 2  # The shortest and longest 2% of moments set no anchor.
+
+
+def anchor_lengths(facts: Facts, count: int) -> list[int]:
+    """Up to `count` whole lengths, spread geometrically over those of the training spans."""
+    shortest, longest = np.percentile(facts.span_steps, [TRIMMED, 100 - TRIMMED]).clip(min=1)
+    return sorted({round(float(steps)) for steps in np.geomspace(shortest, longest, count)})
+
+
+@dataclass(frozen=True)
+class Anchors:
+    position_TA2: Tensor
+    timeline: Timeline
+
+    @classmethod
+    def of(cls, timeline: Timeline, length_A: Tensor, *, ending: bool) -> "Anchors":
+        """Anchors that end at their step, or else are centred on it."""
+        step_T1 = timeline.indices().T
+        end_TA = (step_T1 + 1.0).expand(-1, len(length_A)) if ending else step_T1 + 0.5 + length_A / 2
+        return cls(torch.stack([end_TA - length_A, end_TA], dim=-1), timeline)
+
+    @property
+    def valid_BTA(self) -> Tensor:
+        """Those within the video. The shortest always count, so that a video of one step has an answer."""
+        start_TA, end_TA = self.position_TA2.unbind(-1)
+        within_BTA = (start_TA >= -0.5) & (end_TA <= self.timeline.steps_B[:, None, None] + 0.5)
+        within_BTA[..., 0] = True
+        return within_BTA & self.timeline.mask_BT[..., None]
+
+    def overlaps(self, span_B2: Tensor) -> Tensor:
+        """(B, T, A): each valid anchor's IoU with the span."""
+        return iou(self.position_TA2, self.timeline.to_steps(span_B2)[:, None, None]) * self.valid_BTA
+
+    def best(self, score_BTA: Tensor, count: int, offset_BTA2: Tensor | None = None) -> Tensor:
+        """(B, K, 3) after greedy suppression. An offset that would leave nothing of its anchor is ignored."""
+        span_BTA2 = self.timeline.to_shares(self.position_TA2.expand(len(score_BTA), -1, -1, -1))
+        if offset_BTA2 is not None:
+            moved_BTA2 = self.timeline.to_shares(self.position_TA2 + offset_BTA2)
+            span_BTA2 = moved_BTA2.where(moved_BTA2.diff() > 0, span_BTA2)
+        return rank(span_BTA2.flatten(1, 2), score_BTA.where(self.valid_BTA, -torch.inf).flatten(1), count)

@@ -1,0 +1,49 @@
+"""A distribution over starts and one over ends, as TMLGA and SDN predict them."""
+
+# B batch, T steps, K ranked spans.
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from whenabouts.core.spans import Timeline, rank
+from whenabouts.models.base import LayerSettings
+from whenabouts.models.blocks.candidates import Candidates, SpanDistribution
+from whenabouts.models.blocks.layers import masked_log_softmax
+
+DENSE_STEPS = 32
+
+
+class BoundarySettings(LayerSettings):
+    decoding: Literal["expected_iou", "likeliest"] = "expected_iou"
+    """Ranks spans by their expected IoU, or by their probability as the papers do."""
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    log_start_BT: Tensor
+    log_end_BT: Tensor
+    timeline: Timeline
+
+    def divergences(self, span_B2: Tensor, bump: tuple[float, ...]) -> dict[str, Tensor]:
+        """KL from a bump on each true boundary. `bump` lists its height at 0, 1, ... steps away."""
+        first_B, last_B = self.timeline.first_and_last(span_B2)
+
+        def divergence(step_B: Tensor, log_p_BT: Tensor) -> Tensor:
+            distance_BT = (self.timeline.indices() - step_B[:, None]).abs()
+            target_BT = self.timeline.mask_BT * sum(height * (distance_BT == away) for away, height in enumerate(bump))
+            return (torch.xlogy(target_BT, target_BT) - target_BT * log_p_BT).sum(1)
+
+        return {"start": divergence(first_B, self.log_start_BT), "end": divergence(last_B, self.log_end_BT)}
+
+    def best(self, count: int, decoding: str) -> Tensor:
+        """(B, K, 3), among the spans that start no later than they end."""
+        every_span = decoding == "likeliest"
+        candidates = Candidates.of(self.timeline, 2 * self.log_end_BT.shape[1] if every_span else DENSE_STEPS)
+        logit_BC = self.log_start_BT[:, candidates.start_C] + self.log_end_BT.gather(1, candidates.end_BC - 1)
+        log_p_BC = masked_log_softmax(logit_BC + candidates.log_weight_C, candidates.valid_BC)
+        if every_span:
+            return rank(candidates.span_BC2, log_p_BC.exp().where(candidates.valid_BC, -torch.inf), count)
+        return SpanDistribution(candidates, log_p_BC).best(count)

@@ -1,0 +1,109 @@
+"""A run's files, joined again with the labels and videos that it read, as far as those are still at hand."""
+
+import io
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import Row, by_query
+from whenabouts.data.durations import with_durations
+from whenabouts.features.footage import Footage
+from whenabouts.features.source import Features
+from whenabouts.io.location import Location, listed
+from whenabouts.labels.loading import load_labels
+from whenabouts.labels.predictions import read_predictions
+from whenabouts.labels.readers import read_rows
+from whenabouts.labels.readers.source import Hints
+from whenabouts.reports.plots import data_uri
+from whenabouts.runs.folder import PSEUDO_LABELS, TEST_PREDICTIONS, VAL_PREDICTIONS, RunFolder
+from whenabouts.scoring.metrics import overlap
+
+Span = tuple[float, float]
+FRAMES, FRAME_SIZE = 8, (200, 200)
+
+
+@dataclass(frozen=True)
+class Example:
+    """One query: its right answers where they are known, and what the run made of it."""
+
+    row: Row
+    truths: list[Span]
+    answer: Span
+    score: float
+
+    @cached_property
+    def iou(self) -> float | None:
+        return float(overlap(np.array(self.answer), np.array(self.truths)).max()) if self.truths else None
+
+
+@dataclass
+class RunExamples:
+    folder: RunFolder
+    gaps: list[str] = field(default_factory=list)
+    """What the page lacks, and why."""
+
+    def __post_init__(self) -> None:
+        self.settings, self.result = self.folder.settings(), self.folder.result()
+        self.split = "test" if (self.folder.location / TEST_PREDICTIONS).exists() else "val"
+
+    @cached_property
+    def features(self) -> Features | None:
+        try:
+            return Features(self.settings.data.features, self.settings.data.timing)
+        except InputError as error:
+            self.gaps.append(f"The features are not at hand: {error}")
+            return None
+
+    @cached_property
+    def predictions(self) -> list[Example]:
+        file = self.folder.location / (TEST_PREDICTIONS if self.split == "test" else VAL_PREDICTIONS)
+        labels = self._labels(self.split if getattr(self.settings.data, self.split) else "train")
+        return [
+            Example(group[0], [row.span for row in group if row.span], each.spans[0][:2], each.spans[0][2])
+            for each in (read_predictions(file) if file.exists() else [])
+            if (group := labels.get((each.id, each.video, each.query))) and each.spans
+        ]
+
+    @cached_property
+    def pseudo_labels(self) -> list[Example]:
+        """The training rows whose span the run made itself."""
+        file, labels = self.folder.location / PSEUDO_LABELS, self._labels("train")
+        examples = []
+        for row in read_rows(file) if file.exists() else []:
+            truths = [given.span for given in labels.get((row.id, row.video, row.query), []) if given.span]
+            if row.span and not (row.confidence == 1 and row.span in truths):
+                examples.append(Example(row, truths, row.span, row.confidence or 0.0))
+        return examples
+
+    def frames(self, row: Row) -> list[str]:
+        """Evenly spaced stills, where `extract` made the features and the video is where it was."""
+        record = self.features.record(row.video) if self.features and self.features.has(row.video) else None
+        if record is None:
+            return []
+        times = [(place + 0.5) / FRAMES * record.duration for place in range(FRAMES)]
+        try:
+            stills = Footage(Location.of(record.source)).stills(times)
+        except InputError as error:
+            self.gaps.append(f"Frames are left out: {error}")
+            return []
+        images = []
+        for still in stills:
+            still.thumbnail(FRAME_SIZE)
+            still.save(content := io.BytesIO(), "JPEG", quality=70)
+            images.append(data_uri(content.getvalue(), "jpeg"))
+        return images
+
+    def _labels(self, split: str) -> dict[tuple[str, str, str], list[Row]]:
+        data = self.settings.data
+        try:
+            rows = load_labels(getattr(data, split), Hints(data.fps), listed(data.durations), self._with_durations).rows
+        except InputError as error:
+            self.gaps.append(f"The labels of data.{split} are not at hand: {error}")
+            return {}
+        return {(group[0].id, group[0].video, group[0].query): group for group in by_query(rows)}
+
+    def _with_durations(self, rows: list[Row]) -> list[Row]:
+        data = self.settings.data
+        return rows if all(row.duration for row in rows) else with_durations(rows, Features(data.features, data.timing))

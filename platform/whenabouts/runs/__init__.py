@@ -1,0 +1,1 @@
+"""A run from its settings to its result: the folder, the saved model and the predictor."""

@@ -1,0 +1,50 @@
+"""A run's data, read and checked, beside what scores the run."""
+
+from dataclasses import dataclass, replace
+
+import torch
+
+from whenabouts.core.errors import InputError
+from whenabouts.data.batches import Loader
+from whenabouts.data.dataset import Dataset, load_dataset
+from whenabouts.encoders.text import text_encoder
+from whenabouts.methods.base import Task
+from whenabouts.runs.settings import Settings
+from whenabouts.scoring.hidden import HiddenSpans
+from whenabouts.scoring.scorer import Scorer
+from whenabouts.scoring.validator import Validator
+
+
+@dataclass(frozen=True)
+class RunData(Dataset):
+    scorer: Scorer
+
+
+def prepare(settings: Settings) -> RunData:
+    """Reads, checks and packs the data. Whatever a user can get wrong is refused here, before any worker starts."""
+    dataset = load_run_data(settings)
+    check_method(settings, dataset)
+    return dataset
+
+
+def load_run_data(settings: Settings) -> RunData:
+    dataset, unbudgeted = load_dataset(
+        settings.data, settings.labels, settings.seed, settings.model, settings.format_version
+    )
+    if encoder := settings.method.clusters_with:
+        dataset = replace(dataset, corpus=dataset.corpus.with_cluster_vectors(text_encoder(encoder)))
+    scorer = Scorer(Validator(dataset.val), Validator(dataset.test), HiddenSpans(dataset.train, unbudgeted))
+    return RunData(**vars(dataset), scorer=scorer)
+
+
+def check_method(settings: Settings, dataset: RunData) -> None:
+    settings.method.check(new_task(settings, dataset, torch.device("cpu")))
+    if (batch_size := settings.method.smallest_batch(settings.train)) < settings.cluster.workers:
+        raise InputError(f"cluster.workers={settings.cluster.workers} is more than the {batch_size} rows of a batch.")
+
+
+def new_task(settings: Settings, dataset: RunData, device: torch.device) -> Task:
+    corpus = dataset.corpus
+    train, val = corpus.split(dataset.train), corpus.split(dataset.scorer.val.queries)
+    loader = Loader(corpus, device, blind=settings.model.blind)
+    return Task(train, val, loader, settings.model, settings.train, settings.seed)

@@ -1,0 +1,37 @@
+"""What a run says of its own labels and scores."""
+
+from typing import Any
+
+from whenabouts.methods.base import Task
+
+
+def label_counts(task: Task) -> dict[str, int]:
+    train = task.train
+    clip_N = train.partial_N & (train.clip_N2[:, 1] > train.clip_N2[:, 0]).numpy()
+    flags = {
+        "exact": train.exact_N,
+        "clips": clip_N,
+        "clicks": train.partial_N & ~clip_N,
+        "unlabelled": ~train.exact_N & ~train.clicked_N,
+        "val_exact": task.val.exact_N,
+        "val_clicks": task.val.partial_N,
+    }
+    return {kind: int(flag_N.sum()) for kind, flag_N in flags.items()}
+
+
+def score_notes(result: dict[str, Any]) -> list[str]:
+    """What a reader of the scores must also know."""
+    labels, controls = result["labels"], result["controls"]
+    if labels["val_exact"]:
+        notes = [f"{labels['val_exact']} exact validation spans were used, to choose epochs and priors."]
+    elif labels["val_clicks"]:
+        notes = ["The validation rows have only clicks. Epochs were chosen on those, and their IoU cannot be reported."]
+    else:
+        notes = ["No validation row has a label, so the last epoch was kept."]
+    for ours, control, warning in [
+        (result["test"] or result["val"], controls["constant"], "The model does not beat the best constant span."),
+        (result["pseudo_labels"], controls["window_pseudo_labels"], "The pseudo-labels do not beat a fixed window."),
+    ]:
+        if ours and control and ours["rows"] == control["rows"] and ours["mIoU"] <= control["mIoU"]:
+            notes.append(warning)
+    return notes

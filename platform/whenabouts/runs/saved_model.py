@@ -1,0 +1,127 @@
+"""A trained model on disk: JSON and safetensors, never a pickle."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import safetensors.torch
+import torch
+from pydantic import TypeAdapter
+from safetensors import SafetensorError
+from torch import Tensor
+
+from whenabouts.core.errors import InputError
+from whenabouts.encoders.fingerprint import Fingerprint, fingerprint, matches
+from whenabouts.encoders.glove import GloVe, SavedGloVe
+from whenabouts.encoders.image_text import ImageTextEncoder
+from whenabouts.encoders.text import CachedEncoder, TextEncoder, text_encoder
+from whenabouts.features.origin import Origin
+from whenabouts.features.timing import Timing
+from whenabouts.io.location import Location
+from whenabouts.io.versions import read_versioned, write_versioned
+from whenabouts.models import Facts, Model, ModelSettings, build_model, model_class
+
+MODEL_JSON, WEIGHTS, WORD_VECTORS = "model.json", "model.safetensors", "word_vectors.safetensors"
+FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS)
+"""Every file that a saved model may have."""
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """All that prediction needs."""
+
+    settings: ModelSettings
+    facts: Facts
+    text_encoder: str
+    timing: Timing
+    origin: Origin | None
+    weights: dict[str, Tensor]
+    fingerprints: dict[str, Fingerprint] | None = field(default=None, kw_only=True)
+    """Of the `text` and `image_text` encoders. None until the model is written."""
+    word_vectors: Location | None = field(default=None, kw_only=True)
+    """The run's own excerpt of its GloVe file."""
+
+    def write(self, folder: Location) -> None:
+        (folder / WEIGHTS).write_bytes(safetensors.torch.save(self.weights))
+        if self.fingerprints is None:
+            fingerprints, excerpt = self._record_encoders()
+        else:
+            fingerprints, excerpt = self.fingerprints, self.word_vectors.read_bytes() if self.word_vectors else None
+        if excerpt:
+            (folder / WORD_VECTORS).write_bytes(excerpt)
+        description = {
+            "text_encoder": self.text_encoder,
+            "model": self.settings.model_dump(),
+            "facts": asdict(self.facts),
+            "timing": asdict(self.timing),
+            "features": asdict(self.origin) if self.origin else None,
+            "fingerprints": fingerprints,
+            "word_vectors": bool(excerpt),
+        }
+        write_versioned(folder / MODEL_JSON, description)
+
+    @classmethod
+    def read(cls, folder: Location) -> "SavedModel":
+        if not (folder / MODEL_JSON).exists():
+            raise InputError(f"{folder} holds no trained model ({MODEL_JSON} is missing). Is it a finished run?")
+        description = read_versioned(folder / MODEL_JSON)
+        try:
+            settings = model_class(description["model"]["name"]).Settings(**description["model"])
+            facts = TypeAdapter(Facts).validate_python(description["facts"])
+            weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+            origin = description["features"] and Origin(**description["features"])
+            return cls(
+                settings,
+                facts,
+                description["text_encoder"],
+                Timing(**description["timing"]),
+                origin,
+                weights,
+                fingerprints=TypeAdapter(dict[str, Fingerprint]).validate_python(description.get("fingerprints", {})),
+                word_vectors=folder / WORD_VECTORS if description.get("word_vectors") else None,
+            )
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{folder / MODEL_JSON} is damaged: {error!r:.200}") from error
+        except SafetensorError as error:
+            raise InputError(f"{folder / WEIGHTS} is damaged: {error}") from error
+
+    def build(self) -> Model[Any]:
+        model = build_model(self.settings, self.facts)
+        try:
+            model.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise InputError(f"{WEIGHTS} does not fit the model that {MODEL_JSON} describes: {error!s:.300}") from error
+        return model.eval()
+
+    def load_text_encoder(self, name: str | None = None) -> TextEncoder:
+        """The encoder that the model was trained with. `name` says where it is now, if it has moved."""
+        name = name or self.text_encoder
+        if self.word_vectors:
+            return SavedGloVe(self.word_vectors, name)
+        encoder = text_encoder(name)
+        self._refuse_other("text", encoder, name)
+        return encoder
+
+    def load_image_text_encoder(self, device: torch.device | None = None) -> ImageTextEncoder | None:
+        """The encoder of the model's features, if `extract` made them."""
+        if self.origin is None:
+            return None
+        encoder = ImageTextEncoder(self.origin.encoder, device)
+        self._refuse_other("image_text", encoder, encoder.name)
+        return encoder
+
+    def _refuse_other(self, role: str, encoder: TextEncoder, name: str) -> None:
+        if (recorded := (self.fingerprints or {}).get(role)) and not matches(encoder, recorded):
+            raise InputError(
+                f"{name} is not the {role.replace('_', '-')} encoder that the model was trained with: it gives other "
+                f"vectors. Put the original back, give its new place in {MODEL_JSON}, or train again."
+            )
+
+    def _record_encoders(self) -> tuple[dict[str, Fingerprint], bytes | None]:
+        text = text_encoder(self.text_encoder)
+        used: dict[str, TextEncoder] = {"text": text}
+        if self.origin and self.facts.similarity:
+            used["image_text"] = ImageTextEncoder(self.origin.encoder)
+        # A model that is not on this machine is not downloaded: that might not be the one that training used.
+        here = {role: each for role, each in used.items() if isinstance(each, CachedEncoder) and each.folder()}
+        excerpt = text.excerpt() if isinstance(text, GloVe) else None
+        return {role: fingerprint(each) for role, each in here.items()}, excerpt

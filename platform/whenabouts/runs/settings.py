@@ -1,0 +1,190 @@
+"""A run's settings: defaults, then a job file, then `key=value` overrides."""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, NonNegativeInt, PositiveInt, SerializeAsAny, ValidationError
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.strict_settings import StrictSettings
+from whenabouts.data.budget import Budget
+from whenabouts.data.dataset import DataSettings
+from whenabouts.features.source import feature_files
+from whenabouts.io.location import Location, PathLike, listed
+from whenabouts.io.uris import is_uri, scrubbed
+from whenabouts.io.versions import RUN_FORMAT
+from whenabouts.io.yaml_files import parse_yaml, read_yaml
+from whenabouts.methods import DEFAULT_METHOD, METHODS
+from whenabouts.methods.base import Method, TrainSettings
+from whenabouts.models import ModelSettings, model_class
+
+Flat = dict[str, Any]
+Overrides = Sequence[str] | Mapping[str, Any]
+
+PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans")
+NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
+SECTIONS = ("data", "labels", "method", "model", "train", "cluster", "tracking")
+FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
+
+
+class ClusterSettings(StrictSettings):
+    workers: PositiveInt = 1
+    """Ray Train workers."""
+    gpu: bool | None = None
+    """Unset, GPUs are used where the cluster has them."""
+    gpus_per_worker: float = Field(1.0, gt=0, le=1)
+    """Less than 1 lets the trials of a campaign share a GPU. The workers of one run cannot."""
+    cpus_per_worker: PositiveInt = 1
+    """The threads of each worker."""
+    address: str | None = None
+    """A running Ray cluster to join. Unset, it is `RAY_ADDRESS`, or else a private Ray on this machine."""
+    ray: bool = True
+    """When false, the run trains in this process, with one worker and no Ray."""
+    retries: NonNegativeInt = 3
+    """How often a lost worker or node is replaced."""
+    wait_minutes: float = Field(30.0, gt=0)
+    """How long to wait for nodes that an autoscaler has yet to start, or to replace."""
+
+
+class TrackingSettings(StrictSettings):
+    uri: str | None = None
+    """Unset, it is `MLFLOW_TRACKING_URI`, or else one SQLite store in the user's data directory."""
+    experiment: str = "whenabouts"
+    """The MLflow experiment."""
+
+
+class Settings(StrictSettings):
+    data: DataSettings
+    labels: Budget
+    method: SerializeAsAny[Method]
+    model: SerializeAsAny[ModelSettings]
+    train: TrainSettings
+    cluster: ClusterSettings
+    tracking: TrackingSettings
+    seed: NonNegativeInt = 0
+    format_version: int = Field(RUN_FORMAT, exclude=True)
+    """No key sets it. A run or campaign keeps the rules of the format that it began with."""
+
+    def flat(self) -> Flat:
+        """Every setting under its dotted key, fit to be stored or shown: URIs lose their credentials."""
+        return scrubbed(flatten(self.model_dump()))
+
+    def to_yaml(self) -> bytes:
+        """A job file that gives these settings again."""
+        flat = self.flat()
+        sections = {name: _under(f"{name}.", flat) or flat[name] for name in (*SECTIONS, "seed")}
+        return yaml.safe_dump(sections, sort_keys=False, allow_unicode=True).encode()
+
+
+def load_settings(job: PathLike | None = None, overrides: Overrides = ()) -> Settings:
+    """Settings from an optional job file and overrides, given as `key=value` strings or as a mapping."""
+    return resolve(given_settings(job, overrides))
+
+
+def given_settings(job: PathLike | None, overrides: Overrides = ()) -> Flat:
+    """Only what the user gave, unchecked, with paths made absolute."""
+    given = {} if job is None else anchored(flatten(read_yaml(job)), folder_of(job))
+    changes = flatten(overrides) if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides))
+    return given | anchored(changes, os.getcwd())
+
+
+def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
+    """Checks dotted keys and fills in the defaults, which depend on the method and the model."""
+    method_name = given.get("method.name", DEFAULT_METHOD)
+    if not isinstance(method_name, str) or method_name not in METHODS:
+        raise InputError(f"method.name: there is no method {method_name!r}. Use one of {', '.join(METHODS)}.")
+    model_name = str(given.get("model.name", METHODS[method_name].default_model))
+    model = model_class(model_name)
+    defaults = {f"train.{key}": value for key, value in model.train_defaults.items()}
+    values = defaults | given | {"method.name": method_name, "model.name": model_name}
+
+    sections: dict[str, Any] = {name: Settings.model_fields[name].annotation for name in SECTIONS}
+    sections |= {"method": METHODS[method_name], "model": model.Settings}
+    known = ["seed", *(f"{name}.{key}" for name, section in sections.items() for key in section.model_fields)]
+    for key in values:
+        if key not in known:
+            owner = {"method": f" for method {method_name}", "model": f" for model {model_name}"}
+            nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+            raise InputError(f"Unknown setting {key}{owner.get(key.partition('.')[0], '')}. Did you mean {nearest}?")
+
+    parts = {name: checked(section, _under(f"{name}.", values), f"{name}.") for name, section in sections.items()}
+    settings: Settings = checked(
+        Settings, parts | {"seed": values.get("seed", 0), "format_version": format_version}, ""
+    )
+    if settings.cluster.workers > 1 and not settings.cluster.ray:
+        raise InputError("cluster.workers must be 1 when cluster.ray is false.")
+    return settings
+
+
+def input_files(flat: Flat) -> Iterator[PathLike | Location]:
+    """Every file that those settings name, or that their local features are read from."""
+    for key in PATH_KEYS + NAME_OR_PATH_KEYS:
+        paths = listed(flat.get(key) or [])
+        yield from paths
+        if key == "data.features":
+            yield from feature_files([path for path in paths if not is_uri(str(path))])
+
+
+def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Flat:
+    flat: Flat = {}
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def folder_of(file: PathLike) -> str:
+    return os.path.dirname(str(file).partition("?")[0]) if is_uri(str(file)) else Location.of(file).parent.path
+
+
+def anchored(values: Flat, folder: str) -> Flat:
+    """Makes relative paths relative to `folder`. A hub name is a path only if there is such a file."""
+
+    def absolute(key: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(key, item) for item in value]
+        if not isinstance(value, str | os.PathLike) or is_uri(str(value)):
+            return value
+        path = os.path.join(folder, os.path.expanduser(value))
+        if key in NAME_OR_PATH_KEYS and not Path(path).exists():
+            return str(value)
+        return path if is_uri(path) else os.path.normpath(path)
+
+    return {
+        key: absolute(key, value) if key in PATH_KEYS + NAME_OR_PATH_KEYS else value for key, value in values.items()
+    }
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"{text!r} is not a setting. Write it as key=value.")
+    is_text = key in (*PATH_KEYS, *NAME_OR_PATH_KEYS, "tracking.uri", "tracking.experiment", "cluster.address")
+    if is_text and value not in ("", "null") and not (value.startswith("[") and value.endswith("]")):
+        return key, value  # A folder named 2024 is not a number.
+    return key, parse_yaml(value, key)
+
+
+def _under(prefix: str, values: Flat) -> Flat:
+    return {key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)}
+
+
+def checked(section: type[StrictSettings], values: Flat, prefix: str) -> Any:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = f"{prefix}{problem['loc'][0]}" if problem["loc"] else prefix.rstrip(".")
+            if problem["type"] == "missing":
+                problems.append(f"{key} is required. Give it in a job file, or as {key}=...")
+            elif problem["type"] == "extra_forbidden":
+                nearest = difflib.get_close_matches(str(problem["loc"][0]), section.model_fields, n=1, cutoff=0)[0]
+                problems.append(f"Unknown key {key}. Did you mean {prefix}{nearest}?")
+            else:
+                given = f", not {problem['input']!r:.80}" if problem["loc"] else ""
+                problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}{given}.")
+        raise InputError("\n".join(problems)) from None

@@ -1,0 +1,62 @@
+"""Ranks a run's training rows by what their exact span is worth."""
+
+import heapq
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from whenabouts.core.rows import Row
+from whenabouts.io.location import PathLike
+from whenabouts.labels.readers import read_rows
+from whenabouts.methods.pfu.clusters import cluster
+from whenabouts.runs.data import prepare
+from whenabouts.runs.fit import MOST_CONFIDENCE
+from whenabouts.runs.folder import PSEUDO_LABELS, RunFolder
+from whenabouts.runs.predictor import Predictor
+from whenabouts.runs.saved_model import SavedModel
+
+SAME_MEANING = 0.8
+
+
+def sentence_clusters(folder: RunFolder, rows: list[Row]) -> dict[str, int]:
+    """A number for each sentence, which those of one meaning share."""
+    queries = sorted({row.query for row in rows})
+    vectors = [each[0] for each in SavedModel.read(folder.location).load_text_encoder().encode(queries)]
+    return dict(zip(queries, cluster(torch.from_numpy(np.stack(vectors)), SAME_MEANING).tolist(), strict=True))
+
+
+def choose(rows: list[Row], meaning: dict[str, int], count: int) -> list[Row]:
+    """A row is worth its doubt, and less for each span that its video or its meaning already has."""
+    exact = [row for row in rows if row.confidence == 1]
+    sizes = Counter(meaning[row.query] for row in rows)
+    in_video, in_meaning = Counter(row.video for row in exact), Counter(meaning[row.query] for row in exact)
+
+    def worth(row: Row) -> float:
+        group = meaning[row.query]
+        return (1 - (row.confidence or 0)) * sizes[group] / (1 + in_meaning[group]) / (1 + in_video[row.video])
+
+    # A row's worth only falls, so one that is still on top after its update is the best.
+    heap = sorted((-worth(row), place) for place, row in enumerate(rows) if row.confidence != 1)
+    chosen: list[Row] = []
+    while heap and len(chosen) < count:
+        was, place = heapq.heappop(heap)
+        if (now := -worth(row := rows[place])) > was:
+            heapq.heappush(heap, (now, place))
+            continue
+        chosen.append(row)
+        in_video[row.video] += 1
+        in_meaning[meaning[row.query]] += 1
+    return chosen
+
+
+def rows_with_confidence(folder: RunFolder, run: PathLike) -> list[Row]:
+    """An exact span has a confidence of 1. For a run that made no pseudo-labels, its model's scores stand in."""
+    folder.result()
+    if (folder.location / PSEUDO_LABELS).exists():
+        return read_rows(folder.location / PSEUDO_LABELS)
+    settings = folder.settings()
+    rows = prepare(settings).train
+    scores = {each.id: each.spans[0][2] for each in Predictor(run).predict(rows, settings.data.features, top_k=1)}
+    return [replace(row, confidence=1.0 if row.span else min(scores[row.id], MOST_CONFIDENCE)) for row in rows]

@@ -1,0 +1,1 @@
+"""Metrics and controls. Only this package holds the spans that a budget hides."""

@@ -1,0 +1,54 @@
+"""The two answers that need no training: a constant span, and a fixed window round each click.
+
+Both are fitted to the exact spans that a run may see: those of its training and validation rows.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whenabouts.core.spans import around, covering, iou, length
+from whenabouts.data.corpus import Split, with_exact_spans
+
+MOST_ROWS = 4096
+CLICKS_A_SPAN = 9
+WINDOW_CHOICES = 48
+CONSTANT_GRID = 51
+UNINFORMED_SHARE = 1 / 3
+
+
+def known_spans(train: Split, val: Split) -> tuple[Tensor, Tensor]:
+    """The visible exact spans and their videos' durations, evenly thinned where there are many."""
+    span_N2, duration_N = torch.cat([train.span_N2, val.span_N2]), torch.cat([train.duration_N, val.duration_N])
+    known = np.flatnonzero(length(span_N2) > 0)
+    known = known[:: len(known) // MOST_ROWS + 1]
+    return span_N2[known], duration_N[known]
+
+
+def window_seconds(train: Split, val: Split) -> float:
+    """The window length with the best mean IoU, for clicks spread evenly over the known spans."""
+    span_N2, duration_N = known_spans(train, val)
+    if len(span_N2) == 0:
+        return UNINFORMED_SHARE * float(train.duration_N.median())
+    place_P1 = (torch.arange(CLICKS_A_SPAN)[:, None] + 0.5) / CLICKS_A_SPAN
+    click_PN = span_N2[:, 0] + place_P1 * length(span_N2)
+    seconds_N = length(span_N2) * duration_N
+    choices = np.geomspace(float(seconds_N.quantile(0.1)), 2 * float(seconds_N.quantile(0.9)), WINDOW_CHOICES)
+    return float(
+        max(choices, key=lambda seconds: iou(around(click_PN, seconds / duration_N).clamp(0, 1), span_N2).mean())
+    )
+
+
+def window_labels(train: Split, seconds: float) -> Tensor:
+    """(N, 3) pseudo-labels. A window knows nothing of its own quality, so all have the same confidence."""
+    window_N2 = covering(around(train.clip_N2.mean(1), seconds / train.duration_N), train.clip_N2)
+    return with_exact_spans(torch.nn.functional.pad(window_N2, (0, 1), value=0.5), train)
+
+
+def constant_span(train: Split, val: Split) -> Tensor:
+    """The one span, in shares of the video, with the best mean IoU. Without exact spans, windows stand in."""
+    span_N2, _ = known_spans(train, val)
+    if len(span_N2) == 0:
+        span_N2 = window_labels(train, window_seconds(train, val))[np.flatnonzero(train.clicked_N)[:MOST_ROWS], :2]
+    choice_C2 = torch.combinations(torch.linspace(0, 1, CONSTANT_GRID))
+    return choice_C2[iou(choice_C2[:, None], span_N2).mean(1).argmax()]

@@ -1,0 +1,70 @@
+"""Matches any system's predictions with the labels' queries, and scores them."""
+
+# Q queries, K ranked predictions. NaN pads K.
+
+import numpy as np
+
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.progress import log
+from whenabouts.core.rows import Prediction, Row, by_query
+from whenabouts.io.location import Location
+from whenabouts.labels.loading import Labels
+from whenabouts.labels.repair import EMPTY_SPAN, has_empty_span
+from whenabouts.scoring.metrics import RANKS, Floats, Scores
+from whenabouts.scoring.truth import Truth
+
+
+def score_predictions(labels: Labels, predictions: list[Prediction], file: Location) -> Scores:
+    """Over every query that has an exact span. `file` is where the predictions came from."""
+    groups, by_id = _scorable(labels.rows, labels.file), {prediction.id: prediction for prediction in predictions}
+    matched = _match([group[0] for group in groups], by_id, file)
+    if strays := sorted(by_id.keys() - {row.id for row in labels.rows}):
+        log.warning("%s: ids that are not in the labels are ignored: %s.", file, some_of(strays))
+    truth = Truth.of(groups)
+    if truth.without_duration:
+        log.warning(
+            "%s: %d of %d queries have no duration, so their spans are not clipped to the video and discounted recall "
+            "is left out. Add a duration column, or give --durations.",
+            labels.file,
+            truth.without_duration,
+            len(truth),
+        )
+    return truth.score(_ranked_spans(matched))
+
+
+def _scorable(rows: list[Row], file: Location) -> list[list[Row]]:
+    """The queries that have an exact span, each with its right answers fitted to the video."""
+    exact = [row for row in rows if row.span is not None]
+    if not exact:
+        raise InputError(f"{file} has no exact span to score against. Give labels with start and end.")
+    if len(exact) < len(rows):
+        log.warning("%s: %d of %d rows have no exact span and are left out.", file, len(rows) - len(exact), len(rows))
+    if empty := sum(map(has_empty_span, exact)):
+        log.warning("%s: %s count as misses (%d).", file, EMPTY_SPAN, empty)
+    return by_query(exact)
+
+
+def _match(queries: list[Row], by_id: dict[str, Prediction], file: Location) -> list[Prediction]:
+    if unanswered := [row.id for row in queries if row.id not in by_id or not by_id[row.id].spans]:
+        raise InputError(
+            f"{file} has no prediction for {len(unanswered)} of {len(queries)} queries (id {some_of(unanswered)}). "
+            "Predict at least one span for each, under the id that it has in the labels."
+        )
+    for row in queries:
+        if by_id[row.id].video not in ("", row.video):
+            raise InputError(
+                f"{file} predicts id {row.id!r} in video {by_id[row.id].video!r}, but the labels put it in "
+                f"{row.video!r}. Check that both files come from the same rows, in the same order if they have no ids."
+            )
+    # Only a warning, since some systems write back the sentence as they tokenised it.
+    if reworded := [row.id for row in queries if by_id[row.id].query not in ("", row.query)]:
+        log.warning("%s: the query differs from the labels' for id %s. Check the ids.", file, some_of(reworded))
+    return [by_id[row.id] for row in queries]
+
+
+def _ranked_spans(predictions: list[Prediction]) -> Floats:
+    spans_QK2 = np.full((len(predictions), max(RANKS), 2), np.nan)
+    for spans_K2, prediction in zip(spans_QK2, predictions, strict=True):
+        best = [span[:2] for span in prediction.spans[: len(spans_K2)]]
+        spans_K2[: len(best)] = best
+    return spans_QK2

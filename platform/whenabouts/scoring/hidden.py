@@ -1,0 +1,44 @@
+"""Scores pseudo-labels against the exact spans that the budget hides."""
+
+# N rows, Q those with a hidden span and a pseudo-label. Tensors hold shares of the video, and arrays hold seconds.
+
+import numpy as np
+from torch import Tensor
+
+from whenabouts.core.rows import Row
+from whenabouts.scoring.metrics import Floats, Scores
+from whenabouts.scoring.truth import Truth
+from whenabouts.scoring.validator import in_seconds
+
+
+class HiddenSpans:
+    """The exact spans that the budget took from the training rows."""
+
+    def __init__(self, visible: list[Row], hidden: list[Row]) -> None:
+        self.rows = visible
+        self._hidden = hidden
+        self.is_hidden_N = np.array([bool(was.span and not now.span) for now, was in zip(visible, hidden, strict=True)])
+
+    def __len__(self) -> int:
+        return int(self.is_hidden_N.sum())
+
+    def scores(self, label_N3: Tensor) -> Scores | None:
+        """Over the hidden rows that have a pseudo-label."""
+        chosen, span_Q12 = self._labelled(label_N3)
+        return Truth.of([[row] for row in chosen]).score(span_Q12) if chosen else None
+
+    def widths(self, label_N3: Tensor) -> dict[str, float]:
+        """Shows widths that collapse, and whether they follow the true widths, as a fixed window's cannot."""
+        made_N = np.diff(in_seconds(label_N3[:, None], self.rows)[:, 0, :2])[:, 0]
+        made_N = made_N[np.isfinite(made_N) & [row.span is None for row in self.rows]]
+        metrics = {"width_mean": float(made_N.mean()), "width_std": float(made_N.std())} if len(made_N) else {}
+        chosen, span_Q12 = self._labelled(label_N3)
+        made_Q, true_Q = np.diff(span_Q12).ravel(), np.diff([row.span or () for row in chosen]).ravel()
+        if chosen and made_Q.std() > 0 and true_Q.std() > 0:
+            metrics["width_correlation"] = float(np.corrcoef(made_Q, true_Q)[0, 1])
+        return metrics
+
+    def _labelled(self, label_N3: Tensor) -> tuple[list[Row], Floats]:
+        span_N12 = in_seconds(label_N3[:, None], self.rows)[..., :2]
+        chosen = np.flatnonzero(self.is_hidden_N & np.isfinite(span_N12[:, 0, 0]))
+        return [self._hidden[index] for index in chosen], span_N12[chosen]

@@ -1,0 +1,53 @@
+"""Everything that a run is scored on. It is given answers and pseudo-labels, and returns only metrics."""
+
+# N training rows, Q queries, K ranked spans. A trailing 3 is (start, end, score), in shares of the video.
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from whenabouts.data.corpus import Split
+from whenabouts.scoring.controls import constant_span, window_labels, window_seconds
+from whenabouts.scoring.hidden import HiddenSpans
+from whenabouts.scoring.validator import Validator
+
+
+@dataclass(frozen=True)
+class Scorer:
+    val: Validator
+    test: Validator
+    hidden: HiddenSpans
+
+    def epoch(
+        self, val_QK3: Tensor | None, label_N3: Tensor | None, *, saw_val_clicks: bool
+    ) -> tuple[dict[str, float], float | None]:
+        """An epoch's metrics, and the score that the best epoch is chosen by, if there is one."""
+        metrics = {}
+        if label_N3 is not None:
+            of_labels = (self.hidden.scores(label_N3) or {}) | self.hidden.widths(label_N3)
+            metrics = {f"pseudo_labels.{name}": value for name, value in of_labels.items()}
+        if val_QK3 is None:
+            return metrics, None
+        if scores := self.val.scores(val_QK3):
+            return metrics | {f"val.{name}": value for name, value in scores.items()}, scores["mIoU"]
+        lift = None if saw_val_clicks else self.val.click_lift(val_QK3)
+        return metrics | ({} if lift is None else {"val.click_lift": lift}), lift
+
+    def final(self, val_QK3: Tensor, test_QK3: Tensor, label_N3: Tensor | None) -> dict[str, Any]:
+        """The scores of `result.json`. This is the one time that test rows are scored."""
+        return {
+            "val": self.val.scores(val_QK3),
+            "test": self.test.scores(test_QK3),
+            "pseudo_labels": None if label_N3 is None else self.hidden.scores(label_N3),
+        }
+
+    def controls(self, train: Split, val: Split) -> dict[str, Any]:
+        """The scores of the answers that need no training."""
+        validator = self.test if self.test.truth else self.val
+        constant_3 = F.pad(constant_span(train, val), (0, 1))
+        return {
+            "constant": validator.scores(constant_3.expand(len(validator.queries), 1, 3)),
+            "window_pseudo_labels": self.hidden.scores(window_labels(train, window_seconds(train, val))),
+        }

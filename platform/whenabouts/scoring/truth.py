@@ -1,0 +1,59 @@
+"""The right answers to a set of queries, ready to score predictions against."""
+
+# Q queries, S those of them that have an exact span, K ranked predictions, A right answers. NaN pads K and A.
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import Row
+from whenabouts.scoring.metrics import Floats, Scores, score
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    scorable_Q: NDArray[np.bool_]
+    spans_SA2: Floats
+    duration_S: Floats  # Infinite where the labels give none, so that nothing is clipped.
+
+    @classmethod
+    def of(cls, groups: list[list[Row]]) -> Self:
+        """From the groups of `by_query`. A group with no exact span is passed over when scoring."""
+        answers = [[row.span for row in group if row.span is not None] for group in groups]
+        scorable = [(group, spans) for group, spans in zip(groups, answers, strict=True) if spans]
+        spans_SA2 = np.full((len(scorable), max(map(len, answers), default=0), 2), np.nan)
+        for index, (_, spans) in enumerate(scorable):
+            spans_SA2[index, : len(spans)] = spans
+        return cls(
+            scorable_Q=np.array([bool(spans) for spans in answers], dtype=bool),
+            spans_SA2=spans_SA2,
+            duration_S=np.array([_duration(group) for group, _ in scorable]),
+        )
+
+    def __len__(self) -> int:
+        """The number of queries that can be scored."""
+        return len(self.duration_S)
+
+    @property
+    def without_duration(self) -> int:
+        return int(np.isinf(self.duration_S).sum())
+
+    def score(self, predicted_QK2: Floats) -> Scores:
+        """Scores ranked spans in seconds, given for every group.
+
+        Discounted recall measures errors as shares of the video, so it is left out unless every duration is known.
+        """
+        if not self:
+            raise InputError("No row has an exact span, so there is nothing to score. Give rows with start and end.")
+        predicted_SK2 = np.asarray(predicted_QK2, dtype=np.float64)[self.scorable_Q]
+        scores = score(predicted_SK2, self.spans_SA2, self.duration_S)
+        if self.without_duration:
+            return {name: value for name, value in scores.items() if not name.startswith("dR")}
+        return scores
+
+
+def _duration(group: list[Row]) -> float:
+    return next((row.duration for row in group if row.duration is not None), np.inf)

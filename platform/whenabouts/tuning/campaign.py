@@ -1,0 +1,148 @@
+"""The driver's side of a campaign: it draws the trials, and files what they report in the folder and in MLflow."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from whenabouts.cluster.actors import EventQueue, FileServer, call, start_actor
+from whenabouts.cluster.shared import SharedData
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.progress import log
+from whenabouts.engine.history import Epoch
+from whenabouts.runs.data import check_method
+from whenabouts.runs.fit import Outcome
+from whenabouts.runs.folder import RunFolder
+from whenabouts.runs.settings import Settings, flatten
+from whenabouts.tuning.early_stopping import EarlyStopper
+from whenabouts.tuning.folder import IMPORTANCES, STUDY, CampaignFolder, Trial, objective_of
+from whenabouts.tuning.pending import PendingSeeds
+from whenabouts.tuning.plan import Plan
+from whenabouts.tuning.studies import Studies
+from whenabouts.tuning.tracker import CampaignTracker
+from whenabouts.tuning.trial import EarlyStop, SeedRun, TrialCallbacks, TrialEvent
+
+
+class Campaign:
+    def __init__(self, plan: Plan, folder: CampaignFolder, tracker: CampaignTracker, each: int, scratch: Path) -> None:
+        self.plan, self.folder, self.tracker, self.each = plan, folder, tracker, each
+        self.cells, self.trials = plan.space.cells(), folder.trials()
+        self.studies = Studies(plan, self.trials, scratch / STUDY)
+        self.pending = start_actor(PendingSeeds)
+        self._file_server, self._events = FileServer.start(), EventQueue()
+        self._early_stopper = start_actor(EarlyStopper) if plan.space.asha and plan.space.searched else None
+        (folder.location / IMPORTANCES).remove_file()
+        self._unfinished = [trial for trial in self.trials if trial.status == "running"]
+        self._last: dict[int, list[Epoch]] = {}
+        self._fingerprints: dict[tuple[int, int], dict[str, str]] = {}
+        self._shared: tuple[Any, SharedData] | None = None
+        for trial in self.trials:  # ASHA goes on with the rungs that it had.
+            for settings, run in self._runs(trial) if trial.status == "finished" else []:
+                for epoch in run.history():
+                    self._callbacks(trial, settings, run).is_behind(epoch)
+
+    def next_trial(self) -> int | None:
+        """The number of a trial whose seeds are pending, or None when there are no more."""
+        while trial := (self._unfinished.pop(0) if self._unfinished else self._draw()):
+            try:
+                seed_runs = [
+                    self._seed_run(trial, settings, run) for settings, run in self._runs(trial) if not run.is_finished
+                ]
+            except InputError as error:  # Values that are each allowed may not be allowed together.
+                self._end(trial, error)
+                continue
+            if seed_runs:
+                call(self.pending.replace, trial.number, list(map(ray.put, seed_runs)))
+                return trial.number
+            self._end(trial)
+        return None
+
+    def handle_events(self) -> None:
+        for event in self._events.take_all():
+            if not isinstance(event, TrialEvent):
+                log.info("%s", event)
+            elif self.trials[event.trial].status == "running":  # A retry may repeat an ending that was already sent.
+                self._handle(self.trials[event.trial], event)
+
+    def on_process_lost(self, trial: int) -> None:
+        if self.trials[trial].status == "running":
+            self._end(self.trials[trial], WhenaboutsError("Its process died more often than cluster.retries allows."))
+
+    def summarise(self) -> None:
+        for cell in range(len(self.cells)):
+            self.folder.write_best(self.plan, self.trials, cell)
+        self.folder.write_table(self.plan.space, self.trials)
+        importances = {cell.name: self.studies.importances(index) for index, cell in enumerate(self.cells)}
+        (self.folder.location / IMPORTANCES).write_json(importances)
+        (self.folder.location / STUDY).write_bytes(self.studies.file.read_bytes())
+
+    def _handle(self, trial: Trial, event: TrialEvent) -> None:
+        content = event.content
+        if isinstance(content, Epoch):
+            self._last[trial.number] = [*(self._last.get(trial.number, []) if content.number > 1 else []), content]
+            self.tracker.epoch(trial, event.seed, content)
+        elif isinstance(content, Outcome):
+            runs = self._runs(trial)
+            settings, run = next(pair for pair in runs if pair[0].seed == event.seed)
+            run.begin(settings, self._fingerprints[trial.number, event.seed], trial.mlflow_run_id or "")
+            run.finish(content, event.seconds)
+            if run == runs[-1][1]:
+                self._end(trial)
+        else:
+            self._end(trial, content)
+
+    def _draw(self) -> Trial | None:
+        """The cells take turns, so a campaign that is cut short has something for each."""
+        counts = Counter(trial.cell for trial in self.trials)
+        cell = min(range(len(self.cells)), key=counts.__getitem__)
+        if counts[cell] >= self.each:
+            return None
+        self.trials.append(Trial(len(self.trials), cell, self.studies.ask(len(self.trials), cell)))
+        self.folder.write(self.trials[-1])
+        return self.trials[-1]
+
+    def _runs(self, trial: Trial) -> list[tuple[Settings, RunFolder]]:
+        runs = self.plan.runs(self.cells[trial.cell], trial.values)
+        return [(settings, self.folder.run(trial.number, settings.seed)) for settings in runs]
+
+    def _seed_run(self, trial: Trial, settings: Settings, run: RunFolder) -> SeedRun:
+        dataset = self.plan.dataset(settings)
+        check_method(settings, dataset)
+        if self._shared is None or self._shared[0] is not dataset:
+            self._shared = (dataset, SharedData.of(dataset, self._file_server))
+        self._fingerprints[trial.number, settings.seed] = dataset.fingerprints
+        return SeedRun(settings, self._shared[1], self._callbacks(trial, settings, run))
+
+    def _callbacks(self, trial: Trial, settings: Settings, run: RunFolder) -> TrialCallbacks:
+        place = (trial.number, trial.cell, settings.seed)
+        return TrialCallbacks(
+            run.checkpoints, self._file_server, self._events, *place, self.plan.space.objective, self._early_stopper
+        )
+
+    def _end(self, trial: Trial, error: WhenaboutsError | None = None) -> None:
+        objective, last = self.plan.space.objective, self._last.pop(trial.number, [])
+        if isinstance(error, EarlyStop):
+            trial.status, trial.note = "stopped", str(error)
+            trial.scores = [max(epoch.metrics[objective] for epoch in last if objective in epoch.metrics)]
+        elif error:
+            trial.status, trial.note = "failed", str(error)[:2000]
+        else:
+            self._score(trial, [run for _, run in self._runs(trial)])
+        self.folder.write(trial)
+        self.studies.tell(trial)
+        for seed_folder in self.folder.runs(trial.number):
+            seed_folder.checkpoints.remove_folder()
+        self.folder.write_table(self.plan.space, self.trials)
+        self.folder.write_best(self.plan, self.trials, trial.cell)
+        (self.folder.location / STUDY).write_bytes(self.studies.file.read_bytes())
+        self.tracker.end(trial)
+        verdict = trial.note.partition("\n")[0] or f"{objective} {trial.objective:.2f}"
+        ended = sum(each.status != "running" for each in self.trials)
+        log.info("[%d/%d] Trial %d %s: %s", ended, self.each * len(self.cells), trial.number, trial.status, verdict)
+
+    def _score(self, trial: Trial, runs: list[RunFolder]) -> None:
+        objective = self.plan.space.objective
+        trial.scores = [score for run in runs if (score := objective_of(run, objective)) is not None]
+        trial.test_scores = [score for run in runs if (score := flatten(run.result()).get("test.mIoU")) is not None]
+        trial.status, trial.note = ("finished", "") if trial.scores else ("failed", f"It has no {objective}.")

@@ -1,0 +1,30 @@
+"""Asynchronous successive halving (ASHA). It runs as an actor, which each trial asks after each epoch."""
+
+from collections import defaultdict
+
+import optuna
+
+FIRST_RUNG, KEPT_ONE_IN = 2, 2
+
+
+class EarlyStopper:
+    """Only the trials of one bracket are compared: a campaign has one for each cell, seed and stage."""
+
+    def __init__(self) -> None:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=FIRST_RUNG, reduction_factor=KEPT_ONE_IN)
+        self._brackets: dict[object, optuna.Study] = defaultdict(
+            lambda: optuna.create_study(direction="maximize", pruner=pruner)
+        )
+        self._entries: dict[object, tuple[optuna.Trial, dict[int, float]]] = {}
+
+    def should_stop(self, bracket: object, trial: int, epoch: int, score: float) -> bool:
+        """By the trial's best score so far. An epoch that is reported again after a restart was already passed."""
+        if (bracket, trial) not in self._entries:
+            self._entries[bracket, trial] = (self._brackets[bracket].ask(), {})
+        entry, scores = self._entries[bracket, trial]
+        if epoch in scores:
+            return False
+        scores[epoch] = score
+        entry.report(max(scores.values()), epoch)
+        return entry.should_prune()

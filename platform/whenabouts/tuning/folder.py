@@ -1,0 +1,144 @@
+"""A campaign folder. Each trial's `trial.json` is the truth, and every table is made from those."""
+
+import json
+import re
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
+from statistics import mean, stdev
+from typing import Any, Literal
+
+from whenabouts.io.location import Location
+from whenabouts.io.outputs import refuse_replacing
+from whenabouts.io.spreadsheet import csv_bytes
+from whenabouts.io.uris import scrubbed
+from whenabouts.io.versions import RUN_FORMAT, read_versioned, write_versioned
+from whenabouts.runs.folder import TRIALS, RunFolder, refuse_changed_data, refuse_changes
+from whenabouts.runs.settings import Flat, flatten
+from whenabouts.tuning.plan import Plan
+from whenabouts.tuning.space import CLICK_LIFT, Space
+
+STATE, TABLE, BEST, IMPORTANCES, STUDY = "campaign.json", "trials.csv", "best.yaml", "importances.json", "optuna.db"
+TRIAL = "trial.json"
+FILES = (STATE, TABLE, BEST, "best-[0-9][0-9]*.yaml", IMPORTANCES, STUDY)
+
+
+@dataclass
+class Trial:
+    number: int
+    cell: int
+    values: Flat
+    status: Literal["running", "finished", "stopped", "failed"] = "running"
+    scores: list[float] = field(default_factory=list)
+    """The objective, for each seed. A stopped trial has the best that it had reached in its last stage."""
+    test_scores: list[float] = field(default_factory=list)
+    note: str = ""
+    mlflow_run_id: str | None = None
+
+    @property
+    def objective(self) -> float | None:
+        return mean(self.scores) if self.scores else None
+
+
+@dataclass(frozen=True)
+class CampaignFolder:
+    location: Location
+
+    def state(self) -> dict[str, Any]:
+        """It is empty for a campaign that has not begun."""
+        return read_versioned(self.location / STATE, RUN_FORMAT)
+
+    @property
+    def format_version(self) -> int:
+        return int(self.state().get("format_version", RUN_FORMAT))
+
+    def own_files(self) -> list[Location]:
+        """Those at its top that the campaign has written. The folder may hold others."""
+        names = [info.base_name for info in self.location.files()]
+        return [self.location / name for name in names if any(fnmatchcase(name, pattern) for pattern in FILES)]
+
+    def space(self) -> Space:
+        return Space(**self.state()["space"])
+
+    def trials(self) -> list[Trial]:
+        files = [info.path for info in (self.location / TRIALS).files(recursive=True) if info.base_name == TRIAL]
+        trials = [Trial(**Location(self.location.filesystem, file).read_json()) for file in files]
+        return sorted(trials, key=lambda trial: trial.number)
+
+    def is_complete(self, each: int) -> bool:
+        """Whether every cell has that many ended trials, and the tables were written after the last of them."""
+        trials, cells = self.trials(), len(self.space().cells())
+        is_summarised = (self.location / IMPORTANCES).exists()
+        return is_summarised and len(trials) >= each * cells and all(trial.status != "running" for trial in trials)
+
+    def of_trial(self, number: int) -> Location:
+        return self.location / TRIALS / f"{number:04}"
+
+    def run(self, number: int, seed: int) -> RunFolder:
+        return RunFolder(self.of_trial(number) / f"seed-{seed}")
+
+    def runs(self, number: int) -> list[RunFolder]:
+        """Those of a trial's seeds that have begun."""
+        return [RunFolder(folder) for folder in self.of_trial(number).folders()]
+
+    def refuse_another(self, plan: Plan, fingerprints: dict[str, str]) -> None:
+        if state := self.state():
+            before, now = ({"settings": s["settings"], **s["space"]} for s in (state, _identity(plan)))
+            refuse_changes(self.location, *(flatten(each.pop("settings")) | flatten(each) for each in (before, now)))
+            refuse_changed_data(self.location, state["fingerprints"], fingerprints)
+        else:
+            refuse_replacing(self.location, (*FILES, TRIALS, "run.json"), "a campaign")
+
+    def begin(self, plan: Plan, fingerprints: dict[str, str], notes: list[str], mlflow_run_id: str) -> None:
+        state = {"fingerprints": fingerprints, "notes": notes, "mlflow_run_id": mlflow_run_id}
+        write_versioned(self.location / STATE, state | _identity(plan), plan.format_version)
+
+    def write(self, trial: Trial) -> None:
+        (self.of_trial(trial.number) / TRIAL).write_json(asdict(trial))
+
+    def write_table(self, space: Space, trials: list[Trial]) -> None:
+        rows = [
+            {key: json.dumps(cell) if isinstance(cell, list | bool) else cell for key, cell in row.items()}
+            for row in table(space, trials)
+        ]
+        (self.location / TABLE).write_bytes(csv_bytes(list(rows[0]), rows))
+
+    def write_best(self, plan: Plan, trials: list[Trial], index: int) -> None:
+        """The job file of the best trial of all, and of the best in that cell."""
+        cells = plan.space.cells()
+        among = {BEST: trials}
+        if len(cells) > 1:
+            name = re.sub(r"[^\w.=]+", "-", cells[index].name)[:80].strip("-")
+            among[f"best-{index:02}-{name}.yaml"] = [trial for trial in trials if trial.cell == index]
+        for file, rivals in among.items():
+            if winner := best(rivals):
+                (self.location / file).write_bytes(plan.job(cells[winner.cell], winner.values).to_yaml())
+
+
+def best(trials: list[Trial]) -> Trial | None:
+    return max((t for t in trials if t.status == "finished"), key=lambda trial: trial.objective or 0.0, default=None)
+
+
+def table(space: Space, trials: list[Trial]) -> list[Flat]:
+    """The rows of `trials.csv`."""
+    cells, rows = space.cells(), []
+    for trial in trials:
+        row = {"trial": trial.number, "status": trial.status} | cells[trial.cell].columns | trial.values
+        scores = {space.objective: trial.scores} | ({} if space.searched else {"test.mIoU": trial.test_scores})
+        for name, values in scores.items():
+            row[name] = mean(values) if values else None
+            if len(space.seeds or ()) > 1:
+                row[f"{name}.std"] = stdev(values) if len(values) > 1 else None
+        rows.append(scrubbed(row) | {"note": trial.note})
+    return rows
+
+
+def objective_of(run: RunFolder, objective: str) -> float | None:
+    if objective != CLICK_LIFT:
+        return flatten(run.result()).get(objective)
+    history = run.history()
+    last = [epoch.metrics for epoch in history if epoch.stage == history[-1].stage]
+    return max((metrics[objective] for metrics in last if objective in metrics), default=None)
+
+
+def _identity(plan: Plan) -> dict[str, Any]:
+    return scrubbed({"settings": plan.first().flat(), "space": plan.space.model_dump(exclude={"settings"})})

@@ -1,0 +1,98 @@
+"""A space over a job: the settings and the data of each trial, checked before any of them runs."""
+
+from dataclasses import dataclass, field
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import log
+from whenabouts.io.location import PathLike
+from whenabouts.io.versions import RUN_FORMAT
+from whenabouts.runs.data import RunData, check_method, load_run_data
+from whenabouts.runs.settings import Flat, Overrides, Settings, given_settings, resolve
+from whenabouts.tuning.space import CLICK_LIFT, Cell, Range, Space
+
+DATASETS_KEPT = 8
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    given: Flat
+    format_version: int = RUN_FORMAT
+    _datasets: dict[str, RunData] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, space_file: PathLike, job: PathLike | None, overrides: Overrides, format_version: int = RUN_FORMAT
+    ) -> "Plan":
+        space, typed = Space.read(space_file), given_settings(None, overrides)
+        for key in typed.keys() & space.space.keys():
+            log.warning("%s is in the search space, so the value on the command line is not used.", key)
+        plan = cls(space, given_settings(job) | space.settings | typed, format_version)
+        if not plan.extreme_settings()[0].cluster.ray:
+            raise InputError("A campaign runs on Ray. Leave out cluster.ray=false.")
+        return plan
+
+    def extreme_settings(self) -> list[Settings]:
+        """The settings at each choice and each end of each range, in every cell."""
+        extremes = [{key: value} for key, dimension in self.space.searched.items() for value in dimension.extremes]
+        return [self.job(cell, self._first_values | one) for cell in self.space.cells() for one in extremes or [{}]]
+
+    def job(self, cell: Cell, values: Flat) -> Settings:
+        seed = {"seed": self.space.seeds[0]} if self.space.seeds else {}
+        return resolve(self.given | cell.changes | values | seed, self.format_version)
+
+    def first(self, cell: Cell | None = None) -> Settings:
+        return self.job(cell or self.space.cells()[0], self._first_values)
+
+    def runs(self, cell: Cell, values: Flat) -> list[Settings]:
+        """One for each seed. While settings are being chosen, the test rows are not scored."""
+        job = self.job(cell, values)
+        data = job.data.model_copy(update={"test": None}) if self.space.searched else job.data
+        return [job.model_copy(update={"data": data, "seed": seed}) for seed in self.space.seeds or [job.seed]]
+
+    def is_whole_number(self, key: str) -> bool:
+        return isinstance(self.space.space[key], Range) and isinstance(self.first().flat()[key], int)
+
+    def dataset(self, settings: Settings) -> RunData:
+        """Trials that see the same labels share one."""
+        key = repr(
+            [settings.data, settings.labels, settings.seed, settings.model.recipe, settings.method.clusters_with]
+        )
+        if key not in self._datasets:
+            if len(self._datasets) == DATASETS_KEPT:
+                del self._datasets[next(iter(self._datasets))]
+            self._datasets[key] = load_run_data(settings)
+        return self._datasets[key]
+
+    def check_data(self) -> tuple[dict[str, str], list[str]]:
+        """The data's fingerprints and notes. A cell whose labels do not suit it fails later, unless all would."""
+        problems, notes = {}, []
+        for cell in self.space.cells():
+            settings = self.first(cell)
+            dataset = self.dataset(settings)
+            notes += dataset.notes
+            try:
+                check_method(settings, dataset)
+                _check_objective(self.space.objective, dataset)
+            except InputError as error:
+                problems[cell.name] = error
+        if len(problems) == len(self.space.cells()):
+            raise next(iter(problems.values()))
+        for name, problem in problems.items():
+            log.warning("The trials of %s will fail: %s", name, problem)
+        return self.dataset(self.first()).fingerprints, list(dict.fromkeys(notes))
+
+    @property
+    def _first_values(self) -> Flat:
+        return {key: dimension.extremes[0] for key, dimension in self.space.searched.items()}
+
+
+def _check_objective(objective: str, dataset: RunData) -> None:
+    has_val_spans = any(row.span for row in dataset.val)
+    if objective.startswith("pseudo_labels."):
+        if not len(dataset.scorer.hidden):
+            raise InputError(f"objective: {objective} needs hidden spans to score against. Lower labels.exact.")
+    elif objective == CLICK_LIFT and has_val_spans:
+        raise InputError(f"objective: {CLICK_LIFT} is for validation rows that have only clicks. Use val.mIoU.")
+    elif objective != CLICK_LIFT and not has_val_spans:
+        raise InputError(f"objective: {objective} needs exact validation spans. Give data.val, or use {CLICK_LIFT}.")

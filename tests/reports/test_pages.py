@@ -1,0 +1,90 @@
+"""The pages, in a real browser."""
+
+import base64
+import shutil
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import whenabouts
+from helpers import QUICK
+from whenabouts.io.location import Location
+from whenabouts.labels.writers import write_rows
+from whenabouts.reports.comparison import comparison_page
+from whenabouts.runs.folder import RunFolder
+
+HOSTILE = "</p><script>document.title='run'</script><img src=x onerror=alert(1)> {{ 7*7 }} $\\frac$ 猫\x08"
+
+
+@pytest.fixture(scope="module")
+def runs(data, tmp_path_factory):
+    folder, given = tmp_path_factory.mktemp("runs"), dict(data)
+    for key in ("data.train", "data.test"):
+        given[key] = str(folder / f"{key}.jsonl")
+        write_rows(
+            [replace(row, query=f"{HOSTILE} {row.query}") for row in whenabouts.read_rows(data[key])], given[key]
+        )
+    for name, share in [("few", 0.2), ("<b>many", 0.6)]:
+        whenabouts.train(None, given | QUICK | {"labels.exact": share}, out=folder / name)
+    return [folder / "few", folder / "<b>many"]
+
+
+@pytest.fixture(scope="module")
+def opened():
+    """Opens a page, and fails on anything that it fetches, runs or cannot draw."""
+    if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
+        browser = playwright.chromium.launch(executable_path=program, args=offline)
+
+        def open_page(file):
+            page, events = browser.new_page(viewport={"width": 420, "height": 800}), []
+            for event in ("request", "dialog", "pageerror", "console"):
+                page.on(event, lambda what: events.append(getattr(what, "url", what)))
+            page.goto(file.as_uri())
+            assert events == [file.as_uri()]
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+            return page
+
+        yield open_page
+
+
+def test_a_runs_page_shows_its_scores_and_keeps_sentences_as_text(runs, opened, tmp_path):
+    whenabouts.report(runs[0], tmp_path / "run.html")
+    page, result = opened(tmp_path / "run.html"), whenabouts.train(runs[0] / "settings.yaml", out=runs[0])
+    assert f"{result['test']['mIoU']:.1f}" in page.locator("#scores tr", has_text="Test").first.inner_text()
+    assert page.locator(".query").first.text_content().startswith(HOSTILE)
+    assert page.locator("script").count() == 0
+    assert all(page.locator(f".track .{kind}").count() for kind in ("truth", "click", "pseudo-label", "prediction"))
+    for title in ("Training loss", "Pseudo-label quality", "Recall against IoU", "t-SNE"):
+        assert page.get_by_alt_text(title).count() == 1
+
+
+def test_a_comparison_shows_what_differs_and_what_the_labels_cost(runs, opened, tmp_path):
+    whenabouts.report(runs, tmp_path / "both.html")
+    page = opened(tmp_path / "both.html")
+    assert page.locator("#scores td:first-child").all_inner_texts() == ["few", "<b>many"]
+    assert page.locator("#scores th").last.inner_text() == "labels.exact"
+    assert page.get_by_alt_text("Score against labelling cost").count() == 1
+
+
+def test_budgets_with_clicks_and_without_are_not_joined_in_one_line(runs, tmp_path):
+    other = shutil.copytree(runs[1], tmp_path / "other")
+    (other / "settings.yaml").write_text((other / "settings.yaml").read_text().replace("rest: frame", "rest: none"))
+    against_cost, _ = comparison_page([RunFolder(Location.of(run)) for run in (*runs, other)])["charts"]
+    drawing = base64.b64decode(against_cost.uri.partition(",")[2]).decode()
+    assert [drawing.count(f">mixed, span, rest={rest}<") for rest in ("frame", "none")] == [1, 1]
+
+
+def test_a_run_whose_data_is_gone_still_gets_a_page(runs, tmp_path):
+    moved = shutil.copytree(runs[0], tmp_path / "moved")
+    settings = (moved / "settings.yaml").read_text()
+    (moved / "settings.yaml").write_text(settings.replace(".jsonl", ".gone").replace("/features", "/gone"))
+    whenabouts.report(moved, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "are not at hand" in page
+    assert "Training loss" in page
+    assert "<script" not in page

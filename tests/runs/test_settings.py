@@ -1,0 +1,47 @@
+import pytest
+
+from whenabouts.core.errors import InputError
+from whenabouts.runs.settings import load_settings
+
+REQUIRED = ["data.train=rows.csv", "data.features=features"]
+
+
+def test_overrides_beat_the_job_file_and_paths_follow_their_source(tmp_path, monkeypatch):
+    (tmp_path / "jobs").mkdir()
+    (tmp_path / "jobs/a.yaml").write_text("data: {train: ../rows.csv, features: f}\ntrain.lr: 1e-4\nseed: 1\n")
+    monkeypatch.chdir(tmp_path)
+    settings = load_settings("jobs/a.yaml", ["seed=2", "data.val=2024"])
+    assert (settings.seed, settings.train.lr) == (2, 1e-4)
+    assert [settings.data.train, settings.data.features, settings.data.val] == [
+        str(tmp_path / name) for name in ("rows.csv", "jobs/f", "2024")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("train.epoch=3", "Did you mean train.epochs"),
+        ("labels.exact=2", "labels.exact: .* less than or equal to 1"),
+        ("labels.rest=click", "labels.rest: .*'frame'"),
+        ("train.epochs=many", "train.epochs: .* integer"),
+        ("train.lr=.nan", "train.lr: .* finite"),
+        ("method.name=pfv", "no method 'pfv'"),
+        ("model.name=nowhere:Model", "cannot import nowhere:Model"),
+        ("seed", "key=value"),
+    ],
+)
+def test_a_mistake_is_named(word, message):
+    with pytest.raises(InputError, match=message):
+        load_settings(None, [*REQUIRED, word])
+
+
+def test_saved_settings_load_unchanged(tmp_path):
+    settings = load_settings(None, [*REQUIRED, "method.name=pfu", "method.constraints=[raml]"])
+    (tmp_path / "settings.yaml").write_bytes(settings.to_yaml())
+    assert load_settings(tmp_path / "settings.yaml") == settings
+
+
+def test_credentials_are_never_saved():
+    settings = load_settings(None, [*REQUIRED, "tracking.uri=https://me:hunter2@host/x", "data.val=s3://k:a/b@c/d"])
+    assert (settings.flat()["tracking.uri"], settings.flat()["data.val"]) == ("https://host/x", "s3://c/d")
+    assert b"hunter2" not in settings.to_yaml()
