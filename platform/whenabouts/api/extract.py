@@ -29,7 +29,7 @@ def extract(
     step_seconds: float = 1.0,
     workers: int | None = None,
 ) -> dict[str, list[str]]:
-    """Encodes one frame a step of each video with an image-text model, by default SigLIP, into `out/VIDEO.npy`.
+    """Encodes one frame a time step of each video with an image-text model, by default SigLIP, into `out/VIDEO.npy`.
 
     Returns the videos that were `extracted`, those that were `kept` from an earlier call, and the `problems` of files
     that could not be decoded. It runs on `RAY_ADDRESS`, or else on this machine.
@@ -61,7 +61,7 @@ def extract(
 
 
 def _write(folder: Location, video: str, features_TD: Vectors, record: Extracted) -> None:
-    """An array that has no record may be the user's own."""
+    """An array that has no JSON file in `records/` may be the user's own."""
     content, file = io.BytesIO(), folder / f"{video}.npy"
     np.save(content, features_TD)
     (file.write_bytes if Extracted.read(folder, video) else OutputFile(file).write)(content.getvalue())

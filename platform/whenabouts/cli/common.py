@@ -49,7 +49,7 @@ def show_table(header: list[str], rows: list[list[Any]]) -> None:
 
 
 def show_result(result: Mapping[str, Any]) -> None:
-    """Each score beside its control."""
+    """Prints each score of a result beside its control."""
     parts = {
         "validation": result["val"],
         "test": result["test"],

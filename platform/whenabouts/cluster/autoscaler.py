@@ -32,7 +32,10 @@ def cluster_capacity() -> Capacity:
 
 
 def capacity_under(config: dict[str, Any] | None, nodes: tuple[Resources, ...]) -> Capacity:
-    """`config` is a Ray cluster file: empty for a fixed cluster, and None where it is not known."""
+    """The cluster's capacity under an autoscaler's configuration.
+
+    `config` is a Ray cluster file: empty for a fixed cluster, and None where it is not known.
+    """
     if config is None:
         return Capacity(nodes, None)
     most, types = config.get("max_workers", 0), []

@@ -16,7 +16,10 @@ POLL_SECONDS = 0.5
 
 @contextmanager
 def reaped() -> Iterator[None]:
-    """The script's input closes when the block ends, or when this process dies in any way."""
+    """Runs the reaper script beside the block.
+
+    The script's input closes when the block ends, or when this process dies in any way.
+    """
     with subprocess.Popen([sys.executable, "-P", __file__], stdin=subprocess.PIPE, start_new_session=True):
         yield
 

@@ -55,7 +55,7 @@ class Capacity:
         return self.node_types is None or workers <= self.room_for(needs)
 
     def for_each_worker(self, cluster: ClusterSettings) -> dict[str, float]:
-        """Its resources. Settings that the cluster can never meet are refused."""
+        """The resources that each worker asks for. Settings that the cluster can never meet are refused."""
         needs: dict[str, float] = {"CPU": cluster.cpus_per_worker}
         if cluster.gpu or (cluster.gpu is None and self.has_gpus):
             refuse_shared_gpu(cluster)
@@ -75,12 +75,12 @@ class Capacity:
 
 
 def described(workers: int, needs: Resources) -> str:
-    """As in `2 workers with 4 CPUs and 1 GPU each`."""
+    """A resource request in words, as in `2 workers with 4 CPUs and 1 GPU each`."""
     return f"1 worker with {_amounts(needs)}" if workers == 1 else f"{workers} workers with {_amounts(needs)} each"
 
 
 def refuse_shared_gpu(cluster: ClusterSettings) -> None:
-    """Ray packs such workers onto one GPU, and NCCL then refuses them."""
+    """Refuses workers of one run that Ray would pack onto one GPU, which NCCL does not allow."""
     if cluster.workers > 1 and cluster.gpus_per_worker <= 0.5:
         raise InputError(
             f"cluster.gpus_per_worker={cluster.gpus_per_worker:g} would put two workers of one run on the same GPU, "
@@ -89,7 +89,7 @@ def refuse_shared_gpu(cluster: ClusterSettings) -> None:
 
 
 def refuse_too_many_workers(cluster: ClusterSettings) -> None:
-    """As far as that can be told before Ray starts."""
+    """Refuses more workers than can ever fit, as far as that can be told before Ray starts."""
     if cluster.gpu:
         refuse_shared_gpu(cluster)
     if not cluster.ray or is_local(cluster.address):
@@ -97,7 +97,7 @@ def refuse_too_many_workers(cluster: ClusterSettings) -> None:
 
 
 def local_device(cluster: ClusterSettings) -> torch.device:
-    """For training in this process."""
+    """The device for training in this process."""
     torch.set_num_threads(cluster.cpus_per_worker)
     return torch.device("cuda" if cluster.gpu is not False and torch.cuda.is_available() else "cpu")
 

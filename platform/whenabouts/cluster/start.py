@@ -57,7 +57,7 @@ def own_code(runs: Sequence[Settings]) -> list[str]:
 
 @contextmanager
 def connected(address: str | None, runs: Sequence[Settings] = ()) -> Iterator[None]:
-    """Ray, for the length of the block. A connection that the caller already made is used and left open."""
+    """Connects to Ray for the length of the block. The caller's own connection is used, and left open."""
     if _is_connected():
         yield
         return
@@ -67,7 +67,10 @@ def connected(address: str | None, runs: Sequence[Settings] = ()) -> Iterator[No
 
 @contextmanager
 def private_home() -> Iterator[str]:
-    """A new Ray head asks three cloud metadata addresses where it is, unless its home holds this file."""
+    """A temporary home folder for a private Ray.
+
+    A new Ray head asks three cloud metadata addresses where it is, unless its home holds this file.
+    """
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield home

@@ -29,7 +29,7 @@ POLL_SECONDS = 0.25
 def train_on_ray(
     settings: Settings, dataset: RunData, checkpoints: Location, on_epoch: Callable[[Epoch], None]
 ) -> Outcome:
-    """`on_epoch` is called in this thread, for each epoch."""
+    """Trains a run on Ray Train workers. `on_epoch` is called in this thread, for each epoch."""
     cluster = settings.cluster
     needs = worker_needs(cluster_capacity(), cluster)
     file_server, events = FileServer.start(), EventQueue()
@@ -53,7 +53,10 @@ def train_on_ray(
 def train_on_workers(
     settings: Settings, shared: SharedData, callbacks: RemoteCallbacks, needs: dict[str, float]
 ) -> Outcome:
-    """Replaces the group when a worker or node is lost. Ray's own retries would also repeat a run's own errors."""
+    """Trains on a Ray Train worker group.
+
+    Replaces the group when a worker or node is lost. Ray's own retries would also repeat a run's own errors.
+    """
     retries = settings.cluster.retries
     while True:
         try:
@@ -74,7 +77,10 @@ def train_on_workers(
 
 
 def in_background(work: Callable[[], Any]) -> Future[Any]:
-    """Off the main thread, Ray Train leaves Ctrl-C to us. A daemon thread does not hold up the exit."""
+    """Runs a function in a daemon thread.
+
+    Off the main thread, Ray Train leaves Ctrl-C to us. A daemon thread does not hold up the exit.
+    """
     future: Future[Any] = Future()
 
     def run() -> None:

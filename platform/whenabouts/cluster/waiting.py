@@ -62,7 +62,10 @@ class NodeWait:
 
 
 def with_gpus_known(capacity: Capacity, wait: NodeWait) -> Capacity:
-    """Where the autoscaler does not tell its node types, only the first nodes can show whether there are GPUs."""
+    """The cluster's capacity, once it is known whether it has GPUs.
+
+    Where the autoscaler does not tell its node types, only the first nodes can show whether there are GPUs.
+    """
     if capacity.node_types is not None or capacity.has_gpus:
         return capacity
     wait.until_there()

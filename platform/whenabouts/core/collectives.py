@@ -10,7 +10,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Shard:
-    """Rows `rank`, `rank + workers`, ... of a global batch of `total` rows."""
+    """One worker's share of a global batch of `total` rows: rows `rank`, `rank + workers`, ..."""
 
     total: int
     rank: int = 0

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 
 class WhenaboutsError(Exception):
-    """Work cannot go on, and the message says why and what to do."""
+    """The base of every expected failure. Its message says why work cannot go on, and what to do."""
 
 
 class InputError(WhenaboutsError):
-    """A file, row or setting is at fault, and the message names it."""
+    """A fault in a file, row or setting, which the message names."""
 
 
 def some_of(names: Sequence[object], most: int = 5) -> str:

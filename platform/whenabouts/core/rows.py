@@ -57,12 +57,12 @@ class Prediction:
 
 
 def plain_id(video: str) -> str:
-    """Without a video file's extension, and with accents composed, which macOS takes apart in file names."""
+    """A video's id without a file extension, and with accents composed, which macOS takes apart in file names."""
     return unicodedata.normalize("NFC", _EXTENSION.sub("", video))
 
 
 def by_query(rows: list[Row]) -> list[list[Row]]:
-    """Rows that share an id are several right answers to one query."""
+    """Groups rows by id, since rows that share one are several right answers to one query."""
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row.id, []).append(row)

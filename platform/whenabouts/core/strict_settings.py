@@ -9,6 +9,8 @@ Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class StrictSettings(BaseModel):
+    """A group of settings that refuses unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True
     )

@@ -20,7 +20,7 @@ BATCHES_A_POOL = 16
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a model sees. Padding is zero, and masks are true on real steps and words."""
+    """What a model sees of a batch. Padding is zero, and masks are true on real time steps and words."""
 
     video_BTD: Tensor
     timeline: Timeline
@@ -111,7 +111,7 @@ def shuffled_batches(rows: Indices, steps_N: Indices, size: int, rng: np.random.
 
 
 def sorted_batches(steps_N: Indices, most_steps: int) -> list[Indices]:
-    """Every position of `steps_N` once, shortest first, in batches of at most `most_steps` padded steps."""
+    """Every position of `steps_N` once, shortest first, in batches of at most `most_steps` padded time steps."""
     order = np.argsort(steps_N, kind="stable")
     batches, first = [], 0
     for last, steps in enumerate(steps_N[order].tolist()):

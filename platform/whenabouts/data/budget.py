@@ -13,6 +13,8 @@ from whenabouts.core.strict_settings import Rate, Share, StrictSettings
 
 
 class Budget(StrictSettings):
+    """The `labels.*` settings: which labels a run may see of a fully labelled set."""
+
     exact: Share = 1.0
     """The share of training rows that keep their exact span."""
     rest: Literal["frame", "clip", "none"] = "frame"

@@ -29,6 +29,8 @@ SPLITS = ("train", "val", "test")
 
 
 class DataSettings(StrictSettings):
+    """The `data.*` settings: a run's labels, features and text encoder."""
+
     train: str
     """The training labels."""
     features: str | list[str]
@@ -44,9 +46,9 @@ class DataSettings(StrictSettings):
     held_out: float = Field(0.15, gt=0, lt=1)
     """The share of training videos held out when there is no `val`. A video's id alone decides its side."""
     step_seconds: PositiveFloat | None = None
-    """The time from one feature step to the next. Unset, a video's steps share its duration evenly."""
+    """The seconds from one time step of the features to the next. Unset, a video's steps share its duration evenly."""
     window_seconds: PositiveFloat | None = None
-    """The time that one step describes, where it differs from `step_seconds`."""
+    """The seconds that one time step describes, where that differs from `step_seconds`."""
     text_encoder: str = DEFAULT_ENCODER
     """A sentence-transformers model, by hub name or folder, or a GloVe text file."""
     similarity: bool = True

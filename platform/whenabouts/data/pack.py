@@ -67,7 +67,7 @@ class Pack:
 
     @cached_property
     def values(self) -> Tensor:
-        """Read-only, since a writable mapping that is larger than memory would be refused."""
+        """The memory-mapped vectors. Read-only, since a writable mapping larger than memory would be refused."""
         with warnings.catch_warnings(action="ignore"):  # PyTorch warns that it cannot stop anyone from writing.
             return torch.from_numpy(np.memmap(self.path, dtype=np.float16, mode="r").reshape(-1, self.width))
 

@@ -12,7 +12,10 @@ from whenabouts.core.rows import Row, plain_id
 
 
 def held_out_videos(rows: list[Row], share: float) -> set[str]:
-    """A video's side follows from its id alone, so more labels or another seed never move it."""
+    """The videos that are held out for validation.
+
+    A video's side follows from its id alone, so more labels or another seed never move it.
+    """
     held_out = {video for video in {row.video for row in rows} if _uniform(video) < share}
     labelled = sorted({row.video for row in rows if row.span or row.clip}, key=_uniform)
     if len(labelled) < 2:
@@ -28,7 +31,10 @@ def held_out_videos(rows: list[Row], share: float) -> set[str]:
 
 
 def held_out_videos_of_format_1(rows: list[Row], share: float, seed: int) -> set[str]:
-    """A seeded share of the videos with exact spans, and of the others with a label. One of each stays."""
+    """The videos that a run of format 1 holds out.
+
+    A seeded share of the videos with exact spans, and of the others with a label. One of each stays.
+    """
     rng = np.random.default_rng([seed, 2])
     spanned = {row.video for row in rows if row.span}
     clicked = {row.video for row in rows if row.clip} - spanned
@@ -40,7 +46,10 @@ def held_out_videos_of_format_1(rows: list[Row], share: float, seed: int) -> set
 
 
 def warn_of_shared_videos(splits: dict[str, list[Row]], stored_name: Callable[[str], str]) -> None:
-    """Two spellings of an id are one video if they lead to the same features."""
+    """Warns of videos that are in two splits.
+
+    Two spellings of an id are one video if they lead to the same features.
+    """
     videos = {name: set(map(stored_name, {row.video for row in rows})) for name, rows in splits.items()}
     for first, second in combinations(videos, 2):
         if shared := sorted(videos[first] & videos[second]):

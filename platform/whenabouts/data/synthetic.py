@@ -33,7 +33,7 @@ NOISE, SCENE = 1.5, 2.0
 
 @dataclass(frozen=True)
 class Sizes:
-    """Videos in each split."""
+    """The number of videos in each split."""
 
     train: int = 240
     val: int = 40

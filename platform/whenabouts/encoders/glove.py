@@ -56,7 +56,7 @@ class WordVectors(ABC):
 
 
 class GloVe(WordVectors):
-    """A text file. Each line is a word and its numbers."""
+    """The word vectors of a GloVe text file, in which each line is a word and its numbers."""
 
     def __init__(self, path: str) -> None:
         self.file = Location.of(path)

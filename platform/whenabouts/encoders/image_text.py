@@ -18,7 +18,10 @@ SENTENCES_A_BATCH = 64
 
 
 class ImageTextEncoder(CachedEncoder):
-    """Its vectors have unit length. As a text encoder, it gives a sentence one vector and none for its words."""
+    """Encodes frames and sentences into one space.
+
+    Its vectors have unit length. As a text encoder, it gives a sentence one vector and none for its words.
+    """
 
     advice = "Extract features with a multilingual --encoder, or train with data.similarity=false."
 

@@ -30,7 +30,10 @@ def model_folder(name: str, cache: str | None = None) -> Path | None:
 
 
 def pretrained(role: str, name: str, load: Callable[[bool], Loaded]) -> Loaded:
-    """`load` is given `local_files_only`. The hub is asked only for a model that is not here yet."""
+    """Loads a model, from this machine if it is here.
+
+    `load` is given `local_files_only`. The hub is asked only for a model that is not here yet.
+    """
     log.info("Loading the %s %s", role, name)
     from transformers.utils import logging  # Slow to import, and cached vectors need none of it.
 

@@ -24,7 +24,7 @@ CHUNK = 512
 class TextEncoder(Protocol):
     @property
     def identity(self) -> str:
-        """Changes whenever the vectors would."""
+        """The encoder's cache key, which changes whenever its vectors would."""
 
     def encode(self, sentences: list[str]) -> Iterator[Vectors]:
         """One array for each sentence: its sentence vector, then a vector for each word."""
@@ -38,7 +38,7 @@ def text_encoder(name: str) -> TextEncoder:
 
 
 class CachedEncoder(ABC):
-    """A frozen model, by hub name or folder."""
+    """A frozen text encoder, by hub name or folder, whose vectors are cached."""
 
     advice = MULTILINGUAL_ADVICE
 
@@ -81,7 +81,7 @@ class CachedEncoder(ABC):
 
 
 class SentenceEncoder(CachedEncoder):
-    """A sentence-transformers model."""
+    """A sentence-transformers model as a text encoder."""
 
     def folder(self) -> Path | None:
         cache = os.environ.get("SENTENCE_TRANSFORMERS_HOME")

@@ -11,7 +11,10 @@ from whenabouts.io.location import Location
 
 
 class Callbacks(Protocol):
-    """Every worker may load. Only the first one saves and reports."""
+    """The training loop's hooks for checkpoints and progress.
+
+    Every worker may load. Only the first one saves and reports.
+    """
 
     def load_checkpoint(self, stage: str) -> Checkpoint | None:
         """The stage's last checkpoint, if it has one."""
@@ -28,7 +31,7 @@ class Callbacks(Protocol):
 
 @dataclass(frozen=True)
 class LocalCallbacks:
-    """One checkpoint file for each stage, in a folder. With no folder, nothing is kept."""
+    """Callbacks that keep one checkpoint file for each stage in a local folder, or none without a folder."""
 
     folder: Location | None = None
     listener: Callable[[Epoch], None] = lambda epoch: None

@@ -28,7 +28,10 @@ def snapshot(state: State) -> State:
 
 @dataclass
 class Checkpoint:
-    """The sampler and the random state need no entry: each epoch derives them from the seed and its own number."""
+    """A stage's state after an epoch.
+
+    The sampler and the random state need no entry: each epoch derives them from the seed and its own number.
+    """
 
     stage: State = field(default_factory=dict)
     best: State = field(default_factory=dict)
@@ -43,7 +46,10 @@ class Checkpoint:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":
-        """Raises `ValueError` if the content is damaged. Checkpoints of earlier releases have no checksum."""
+        """Reads a checkpoint.
+
+        Raises `ValueError` if the content is damaged. Checkpoints of earlier releases have no checksum.
+        """
         try:
             tensors = safetensors.torch.load(content)
             if "checksum" in tensors and int(tensors.pop("checksum")) != _checksum(tensors):

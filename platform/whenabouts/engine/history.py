@@ -6,6 +6,8 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Epoch:
+    """One epoch's metrics, and the score by which the best epoch is chosen."""
+
     stage: str
     number: int
     """From 1 to `epochs`, within the stage."""
@@ -16,7 +18,7 @@ class Epoch:
     """What the best epoch is chosen by. With no validation labels there is none, and the last epoch is kept."""
 
     def to_json(self) -> dict[str, Any]:
-        """Under the keys that stored histories and checkpoints have."""
+        """The epoch under its stored keys: `figures` for the metrics and `merit` for the score."""
         place = {"stage": self.stage, "number": self.number, "epochs": self.epochs}
         return place | {"figures": self.metrics, "merit": self.score}
 

@@ -24,7 +24,10 @@ QUIET_SECONDS = 20.0
 
 
 def seed_everything(seed: int, stage: str, epoch: int) -> np.random.Generator:
-    """All of an epoch's randomness follows from these three, on every worker and after any restart."""
+    """Seeds an epoch from the run's seed, the stage and the epoch's number.
+
+    All of an epoch's randomness follows from these three, on every worker and after any restart.
+    """
     rng = np.random.default_rng([seed, zlib.crc32(stage.encode()), epoch])
     torch.manual_seed(int(rng.integers(2**63)))
     return rng

@@ -26,6 +26,8 @@ def uses_float16(module: nn.Module, precision: str, device: torch.device) -> boo
 
 
 class Optimiser:
+    """AdamW with its schedule, clipping, loss scaling and weight average. Its steps are optimiser steps."""
+
     def __init__(self, module: nn.Module, settings: TrainSettings, total_steps: int, device: torch.device) -> None:
         self.settings, self.total_steps = settings, total_steps
         trained = [weight for weight in module.parameters() if weight.requires_grad]

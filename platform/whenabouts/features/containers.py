@@ -23,10 +23,10 @@ class Container(Protocol):
     names: list[str]
 
     def stamp(self, name: str) -> object:
-        """Changes whenever the array does, and costs no reading."""
+        """A value that changes whenever the video's array does, and costs no reading."""
 
     def arrays(self, name: str) -> list[NDArray[Any]]:
-        """One for each stream."""
+        """The video's arrays, one for each stream."""
 
 
 def open_container(location: Location) -> Container:
@@ -36,7 +36,10 @@ def open_container(location: Location) -> Container:
 
 
 class Folder:
-    """`VIDEO.npy`, `.npz` or `.pt`. `VIDEO_rgb` beside `VIDEO_opt` or `VIDEO_flow` are two streams."""
+    """A folder with a feature file for each video.
+
+    `VIDEO.npy`, `.npz` or `.pt`. `VIDEO_rgb` beside `VIDEO_opt` or `VIDEO_flow` are two streams.
+    """
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -67,7 +70,7 @@ class Folder:
 
 
 class HDF5:
-    """`file[VIDEO]` is the array, or a group that holds it."""
+    """An HDF5 file of features, in which `file[VIDEO]` is the array, or a group that holds it."""
 
     def __init__(self, location: Location) -> None:
         info = location.info()

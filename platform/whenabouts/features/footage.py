@@ -14,7 +14,10 @@ ONLY_THIS_FILE = {"protocol_whitelist": "none"}
 
 
 class Footage:
-    """Frames are placed by their timestamps, so a variable frame rate does not shift them."""
+    """A video file, decoded on demand.
+
+    Frames are placed by their timestamps, so a variable frame rate does not shift them.
+    """
 
     def __init__(self, file: Location) -> None:
         self.file, self.duration = file, 0.0

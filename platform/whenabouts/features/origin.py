@@ -1,4 +1,4 @@
-"""What `extract` writes beside its features: the encoder and step length, and a record for each video."""
+"""What `extract` writes beside its features: the encoder and step length, and a JSON file for each video."""
 
 from dataclasses import asdict, dataclass
 from typing import Self
@@ -14,6 +14,8 @@ MANIFEST, RECORDS = "features.json", "records"
 
 @dataclass(frozen=True)
 class Origin:
+    """The encoder and the step length that `extract` used."""
+
     encoder: str
     """An image-text model, by hub name or folder."""
     step_seconds: PositiveFloat
@@ -39,7 +41,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Extracted:
-    """Written after a video's features, so it also marks the video as done."""
+    """What `extract` notes of one video. Written after a video's features, so it also marks the video as done."""
 
     duration: PositiveFloat
     source: str

@@ -12,9 +12,9 @@ from whenabouts.features.timing import Timing, resample
 
 class Preparation(StrictSettings):
     min_steps: PositiveInt = 1
-    """A video with fewer feature steps is stretched to this many."""
+    """A video with fewer time steps is stretched to this many."""
     max_steps: PositiveInt = 1024
-    """The resolution: a video with more feature steps is averaged down to this many."""
+    """The resolution: a video with more time steps is averaged down to this many."""
     centre: bool = True
     """Subtracts each video's own mean and scales the rest. That removes most of the scene, and leaves what changes."""
 

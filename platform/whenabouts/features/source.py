@@ -40,11 +40,11 @@ class Features:
             raise InputError(f"{self.name} has no features for video {some_of(missing)}.")
 
     def stored_name(self, video: str) -> str:
-        """The same for every spelling of a video's id."""
+        """The name that a video's features are stored under, which is the same for every spelling of its id."""
         return self._entries(video)[0][1]
 
     def stamp(self, video: str) -> object:
-        """Changes whenever the video's features do, and costs no reading."""
+        """A value that changes whenever the video's features do, and costs no reading."""
         return [container.stamp(name) for container, name in self._entries(video)]
 
     def duration(self, video: str) -> float | None:

@@ -9,7 +9,10 @@ from whenabouts.core.arrays import Vectors
 
 @dataclass(frozen=True)
 class Timing:
-    """With no step length the steps share the duration evenly. Else step i is centred on i * step + window / 2."""
+    """Where in a video each time step lies.
+
+    With no step length the steps share the duration evenly. Else step i is centred on i * step + window / 2.
+    """
 
     step_seconds: float | None = None
     window_seconds: float | None = None

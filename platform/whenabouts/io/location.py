@@ -117,7 +117,7 @@ class Location:
             raise InputError(f"{self} is not valid JSON: {error}.") from error
 
     def write_bytes(self, content: bytes) -> None:
-        """Readers see the old file or the new one, never a part."""
+        """Writes atomically: readers see the old file or the new one, never a part."""
         if self.is_local:
             with replacing(Path(self.path)) as draft:
                 draft.write_bytes(content)

@@ -34,7 +34,7 @@ class OutputFile:
         return cls(file)
 
     def write(self, content: bytes) -> None:
-        """A file that would be replaced by something different is first kept beside the new one."""
+        """Writes the file. One that would be replaced by something different is first kept beside it."""
         if _holds(self.location, content):
             return
         if self.location.exists():

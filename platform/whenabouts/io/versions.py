@@ -14,7 +14,7 @@ def write_versioned(file: Location, content: dict[str, Any], version: int = 1) -
 
 
 def read_versioned(file: Location, newest: int = 1) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """The content of a JSON file that has a format version. It is empty if there is no such file."""
     if not file.exists():
         return {}
     content = file.read_json()

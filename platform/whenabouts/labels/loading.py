@@ -17,6 +17,8 @@ from whenabouts.labels.repair import clipped, repair
 
 @dataclass(frozen=True)
 class Labels:
+    """A label file's rows, as read and as repaired."""
+
     file: Location
     as_read: list[Row]
     given: list[Row]
@@ -32,7 +34,10 @@ class Labels:
 
 
 def fingerprinted(rows: list[Row]) -> list[tuple[object, ...]]:
-    """Stored runs compare their fingerprints, so these keep to the nine columns of format 1."""
+    """The part of each row that enters a fingerprint.
+
+    Stored runs compare their fingerprints, so these keep to the nine columns of format 1.
+    """
     return [astuple(row)[:9] for row in rows]
 
 
@@ -44,7 +49,7 @@ def load_labels(
     *,
     use_times: bool = True,
 ) -> Labels:
-    """Every command reads its labels through this. One that needs only the queries does not `use_times`.
+    """Reads, checks and repairs a label file, for every command. One that needs only queries does not `use_times`.
 
     Durations come from the file, then from the tables in `durations`, then from `with_video_durations`.
     """

@@ -23,7 +23,7 @@ def write_rows(rows: Iterable[Row], path: PathLike | Location) -> None:
 
 
 def encode_rows(rows: Iterable[Row], file: Location, blanks: Sequence[str] = ()) -> bytes:
-    """As JSONL, CSV or Parquet, by the extension of `file`.
+    """Rows as JSONL, CSV or Parquet, by the extension of `file`.
 
     JSONL leaves out what a row lacks, but for the columns in `blanks`, which are there to be filled in.
     """

@@ -25,12 +25,14 @@ FEWEST_EPOCHS, MOST_EPOCHS = 5, 30
 
 
 class TrainSettings(StrictSettings):
+    """The `train.*` settings. A model's `train_defaults` replace the defaults here."""
+
     epochs: PositiveInt | None = None
-    """Epochs for each stage, halved for `mixed`'s teacher. Unset, 5 to 30, to give about `steps` steps."""
+    """Epochs for each stage, halved for `mixed`'s teacher. Unset, 5 to 30, to give about `steps` optimiser steps."""
     steps: PositiveInt = 700
-    """Lets a small data set train for more epochs than a large one."""
+    """The optimiser steps to aim for in a stage where `epochs` is unset, so that a small data set gets more epochs."""
     batch_size: PositiveInt = 64
-    """Rows in a step, over all workers."""
+    """Rows in an optimiser step, over all workers."""
     lr: PositiveFloat = 1e-3
     """AdamW's peak learning rate."""
     weight_decay: NonNegativeFloat = 0.01
@@ -38,7 +40,7 @@ class TrainSettings(StrictSettings):
     schedule: Literal["cosine", "constant", "inverse_sqrt"] = "cosine"
     """How the learning rate falls after the warm-up."""
     warmup: Rate = 0.05
-    """The share of a stage's steps over which the learning rate rises."""
+    """The share of a stage's optimiser steps over which the learning rate rises."""
     clip_norm: PositiveFloat = 5.0
     """The largest gradient norm."""
     average: Rate = 0.0
@@ -76,7 +78,10 @@ class Task:
 
 
 class Stage(nn.Module, ABC):
-    """Whatever must survive a restart is a parameter or a buffer, so that `state_dict` is the whole stage."""
+    """One phase of training: its batches, its named losses and its work between epochs.
+
+    Whatever must survive a restart is a parameter or a buffer, so that `state_dict` is the whole stage.
+    """
 
     name: str
     model: Model[Any] | None
@@ -87,7 +92,7 @@ class Stage(nn.Module, ABC):
         self.name, self.task, self.rows, self.train_settings = name, task, rows, settings or task.train_settings
 
     def batches(self, rng: np.random.Generator) -> list[Indices]:
-        """The training rows of each step of one epoch. Every epoch has the same number of steps."""
+        """The training rows of each optimiser step of one epoch. Every epoch has the same number of them."""
         return shuffled_batches(self.rows, self.task.loader.steps(self.task.train), self.train_settings.batch_size, rng)
 
     @abstractmethod
@@ -98,7 +103,7 @@ class Stage(nn.Module, ABC):
         """Called with the weights as the optimiser left them."""
 
     def after_epoch(self) -> dict[str, float]:
-        """Called with the weights that validation will see. Returns metrics for the record."""
+        """Called with the weights that validation will see. Returns metrics for the history and MLflow."""
         return {}
 
     def answer(self, split: Split) -> Tensor:
@@ -126,9 +131,9 @@ class Method(StrictSettings, ABC):
         """Raises InputError if the method cannot learn from these labels. It runs before any worker starts."""
 
     def smallest_batch(self, train: TrainSettings) -> int:
-        """Each worker needs a row of every batch."""
+        """The rows in the method's smallest batch. It limits the workers, since each needs a row."""
         return train.batch_size
 
     @abstractmethod
     def stages(self, task: Task) -> Iterator[Stage]:
-        """Each stage is trained, and left at its best epoch, before the next is asked for."""
+        """The stages, in order. Each is trained, and left at its best epoch, before the next is asked for."""

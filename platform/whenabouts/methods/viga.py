@@ -28,10 +28,11 @@ class Glance(Method):
     spread: PositiveFloat = 0.3
     """κ: the Gaussian's standard deviation is half of this share of the video."""
     clip_steps: PositiveInt = 4
-    """The steps that are pooled into one clip."""
+    """The time steps that are pooled into one clip."""
     clip_stride: PositiveInt = 2
+    """The time steps from the start of one clip to the next."""
     attention_weight: NonNegativeFloat = 1000.0
-    """The published 10,000 is for videos of 128 steps. The same pull needs less on shorter ones."""
+    """The attention loss's weight. The published 10,000 is for videos of 128 time steps; shorter ones need less."""
 
     def stages(self, task: Task) -> Iterator[Stage]:
         if task.model_settings.name == "viga":

@@ -18,6 +18,8 @@ Output = TypeVar("Output")
 
 
 class ModelSettings(Preparation):
+    """The `model.*` settings that every model has. Subclass it for a model's own."""
+
     name: str
     """A built-in model, or `package.module:Class`."""
     blind: bool = False
@@ -30,6 +32,7 @@ class LayerSettings(ModelSettings):
     width: int = Field(48, ge=2, multiple_of=2)
     """The hidden width."""
     dropout: Rate = 0.2
+    """The dropout rate of the hidden layers."""
     input_dropout: Rate = 0.4
     """Dropout on the video's features."""
 
@@ -54,13 +57,13 @@ class Facts:
     video_width: int
     text_width: int
     span_steps: tuple[float, ...]
-    """Evenly spaced quantiles of the lengths, in steps, of the spans that it will train on."""
+    """Evenly spaced quantiles of the lengths, in time steps, of the spans that it will train on."""
     video_steps: float
-    """The mean number of steps in a training video."""
+    """The mean number of time steps in a training video."""
     fusion: FusionShape | None = None
     """Set where the model stands on PFU's first stage."""
     similarity: bool = False
-    """Whether the inputs have `probe_BD`."""
+    """Whether the inputs have `probe_BD`, which gives each frame's similarity to the sentence."""
 
 
 class Model(nn.Module, ABC, Generic[Output]):

@@ -32,17 +32,19 @@ ANCHOR_COUNT = 7
 
 class IANetSettings(LayerSettings):
     width: int = Field(32, ge=2, multiple_of=2)
+    """The hidden width."""
     depth: PositiveInt = 1
     """Rounds of attention."""
     heads: PositiveInt = 2
+    """Heads in each attention layer. They must divide `width`."""
     shortcut: bool = True
     """Not in the paper: the video's BiGRU adds its input, and both encoders' outputs are standardised."""
     anchor_steps: list[PositiveInt] | None = Field(None, min_length=1)
-    """The anchors' lengths. Unset, they are spread over the lengths of the training spans."""
+    """The anchors' lengths in time steps. Unset, they are spread over the lengths of the training spans."""
     positive_iou: Share = 0.45
     """Anchors with this IoU learn their offsets, and so does the best one."""
     offset_weight: NonNegativeFloat = 5e-3
-    """λ, for offsets in steps."""
+    """λ: the weight of the loss on the anchors' offsets, which are in time steps."""
 
 
 @dataclass(frozen=True)

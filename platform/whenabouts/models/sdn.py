@@ -34,20 +34,27 @@ ForCoarseBranches = Annotated[list[PositiveInt], Field(min_length=2, max_length=
 
 class SDNSettings(BoundarySettings):
     width: int = Field(32, ge=2, multiple_of=2)
+    """The hidden width."""
     depth: ForEachBranch = Field([1, 1, 1])
     """Residual blocks in each context unit of the scene, action and event branches."""
     kernels: ForEachBranch = Field([5, 3, 3])
+    """The convolutions' kernel sizes in the scene, action and event branches."""
     pools: ForCoarseBranches = Field([2, 4])
-    """The steps that the action and event branches pool."""
+    """The time steps that the action and event branches pool."""
     strides: ForCoarseBranches = Field([2, 3])
+    """The time steps from one pooled window to the next, in the action and event branches."""
     heads: PositiveInt = 2
+    """Self-attention heads in each context unit. They must divide `width`."""
     word_layers: PositiveInt = 1
+    """The layers of the BiGRU that reads the words."""
     positions: PositiveInt = 16
     """Rows of the learned position table, which is spread over each video."""
     rescale: bool = False
-    """Scales each step by its attention before the heads read it."""
+    """Scales each time step by its attention before the heads read it."""
     attention_weight: NonNegativeFloat = 0.5
+    """The weight of the loss that draws the attention into the true span."""
     inside_weight: NonNegativeFloat = 0.7
+    """The weight of the loss on the head that marks the time steps inside the span."""
 
 
 @dataclass(frozen=True)

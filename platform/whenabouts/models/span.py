@@ -1,4 +1,4 @@
-"""The default model: a probability for every candidate span, from a few scores for each step."""
+"""The default model: a probability for every candidate span, from a few scores for each time step."""
 
 # B batch, T steps, D width, C candidates, L length knots.
 
@@ -33,14 +33,17 @@ KNOTS = 24  # The length prior is piecewise linear in log seconds, with two knot
 class SpanSettings(ModelSettings):
     min_steps: PositiveInt = 16
     width: int = Field(96, ge=2)
-    """The channels in which a step is matched with the sentence."""
+    """The channels in which a time step is matched with the sentence."""
     context_width: int = Field(64, ge=2)
     """The channels in which the matches are followed through time."""
     depth: PositiveInt = 1
+    """The BiLSTM layers that follow the matches through time."""
     dropout: Rate = 0.3
+    """Dropout on the gate that the sentence puts on each time step."""
     input_dropout: Rate = 0.3
+    """Dropout on the video's features."""
     dense_steps: int = Field(16, ge=2, multiple_of=2)
-    """Every span up to this many steps is a candidate. Longer ones are placed more coarsely."""
+    """Every span up to this many time steps is a candidate. Longer ones are placed more coarsely."""
     sharpness: PositiveFloat = 20.0
     """How fast the training target falls off with a candidate's IoU with the true span."""
 
@@ -58,7 +61,7 @@ class SpanModel(Model[SpanDistribution]):
         self.text = nn.Linear(facts.text_width, width)
         self.gate = nn.Linear(width, width)
         self.cues = nn.Linear(PLACES + CHANGES + facts.similarity, narrow)
-        # The similarity counts from the first step, so that few labels need not discover it.
+        # The similarity counts from the start of training, so that few labels need not discover it.
         self.similarity_gain = nn.Parameter(torch.tensor(SIMILARITY_GAIN)) if facts.similarity else None
         self.evidence, self.expectation = nn.Linear(width, narrow), nn.Linear(width, narrow)
         self.context = nn.ModuleList(BiLSTM(narrow, narrow) for _ in range(settings.depth))

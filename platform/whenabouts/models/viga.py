@@ -35,6 +35,7 @@ class ViGASettings(LayerSettings):
     depth: PositiveInt = 1
     """Layers in each of the word, video and cross-modal encoders."""
     heads: PositiveInt = 2
+    """Heads in each attention layer. They must divide `width`."""
     positions: PositiveInt = 16
     """Rows of the learned position table, which is spread over each video."""
     windows: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.1, 0.2, 0.3, 0.4, 0.5], min_length=1)
@@ -43,7 +44,10 @@ class ViGASettings(LayerSettings):
 
 @dataclass(frozen=True)
 class Output:
-    """Steps and queries are unit vectors. The attention is the words' mean, from the last cross-modal layer."""
+    """ViGA's encoded time steps and queries, and its attention.
+
+    Steps and queries are unit vectors. The attention is the words' mean, from the last cross-modal layer.
+    """
 
     step_BTD: Tensor
     query_BD: Tensor

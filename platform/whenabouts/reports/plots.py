@@ -42,7 +42,7 @@ def data_uri(content: bytes, kind: str) -> str:
 
 @rc_context(STYLE)
 def lines(title: str, x: str, y: str, series: Series, levels: Mapping[str, float] | None = None) -> Chart:
-    """`levels` are controls, drawn as dashed lines."""
+    """A line chart. `levels` are controls, drawn as dashed lines."""
     axes = _axes(title, x, y)
     for name, (xs, ys) in series.items():
         axes.plot(xs, ys, marker="o", markersize=3, label=_short(name))

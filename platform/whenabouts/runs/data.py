@@ -17,6 +17,8 @@ from whenabouts.scoring.validator import Validator
 
 @dataclass(frozen=True)
 class RunData(Dataset):
+    """A run's dataset and its scorer."""
+
     scorer: Scorer
 
 

@@ -29,6 +29,8 @@ FILES = (SETTINGS, STATE, RESULT, HISTORY, PSEUDO_LABELS, VAL_PREDICTIONS, TEST_
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The files of one run, on a disk or an object store."""
+
     location: Location
 
     @property
@@ -53,7 +55,7 @@ class RunFolder:
         return int(self.state().get("format_version", RUN_FORMAT))
 
     def own_files(self) -> list[Location]:
-        """Those that the run has written. The folder may hold others."""
+        """The files that the run has written. The folder may hold others."""
         return [self.location / info.base_name for info in self.location.files() if info.base_name in FILES]
 
     def inputs(self) -> Iterator[Input]:
@@ -88,13 +90,13 @@ class RunFolder:
         refuse_changed_data(self.location, self.state().get("fingerprints", fingerprints), fingerprints)
 
     def begin(self, settings: Settings, fingerprints: dict[str, str], mlflow_run_id: str) -> None:
-        """`run.json` comes first, and marks the folder's files as the run's own."""
+        """Starts the run. `run.json` comes first, and marks the folder's files as the run's own."""
         state = {"fingerprints": fingerprints, "mlflow_run_id": mlflow_run_id}
         write_versioned(self.location / STATE, state, settings.format_version)
         (self.location / SETTINGS).write_bytes(settings.to_yaml())
 
     def finish(self, outcome: Outcome, seconds: float) -> Result:
-        """`result.json` comes last, so a folder that has it is whole."""
+        """Writes the run's outcome. `result.json` comes last, so a folder that has it is whole."""
         outcome.model.write(self.location)
         if outcome.pseudo_labels:
             write_rows(outcome.pseudo_labels, self.location / PSEUDO_LABELS)

@@ -27,7 +27,7 @@ FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS)
 
 @dataclass(frozen=True)
 class SavedModel:
-    """All that prediction needs."""
+    """A trained model with all else that prediction needs."""
 
     settings: ModelSettings
     facts: Facts

@@ -32,12 +32,14 @@ FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change
 
 
 class ClusterSettings(StrictSettings):
+    """The `cluster.*` settings: where a run trains, and on how many workers."""
+
     workers: PositiveInt = 1
-    """Ray Train workers."""
+    """The number of Ray Train workers that share each batch."""
     gpu: bool | None = None
-    """Unset, GPUs are used where the cluster has them."""
+    """Whether to train on GPUs. Unset, they are used where the cluster has them."""
     gpus_per_worker: float = Field(1.0, gt=0, le=1)
-    """Less than 1 lets the trials of a campaign share a GPU. The workers of one run cannot."""
+    """Each worker's share of a GPU. Below 1, a campaign's trials can share one. The workers of one run cannot."""
     cpus_per_worker: PositiveInt = 1
     """The threads of each worker."""
     address: str | None = None
@@ -51,13 +53,17 @@ class ClusterSettings(StrictSettings):
 
 
 class TrackingSettings(StrictSettings):
+    """The `tracking.*` settings: where its MLflow run goes."""
+
     uri: str | None = None
-    """Unset, it is `MLFLOW_TRACKING_URI`, or else one SQLite store in the user's data directory."""
+    """The MLflow store. Unset, it is `MLFLOW_TRACKING_URI`, or else one SQLite file in the user's data directory."""
     experiment: str = "whenabouts"
     """The MLflow experiment."""
 
 
 class Settings(StrictSettings):
+    """Every setting of a run, checked, with its defaults filled in."""
+
     data: DataSettings
     labels: Budget
     method: SerializeAsAny[Method]
@@ -66,6 +72,7 @@ class Settings(StrictSettings):
     cluster: ClusterSettings
     tracking: TrackingSettings
     seed: NonNegativeInt = 0
+    """Decides the label budget, the first weights, the batches and every other random draw of training."""
     format_version: int = Field(RUN_FORMAT, exclude=True)
     """No key sets it. A run or campaign keeps the rules of the format that it began with."""
 

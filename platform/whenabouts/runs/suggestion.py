@@ -28,7 +28,10 @@ def sentence_clusters(folder: RunFolder, rows: list[Row]) -> dict[str, int]:
 
 
 def choose(rows: list[Row], meaning: dict[str, int], count: int) -> list[Row]:
-    """A row is worth its doubt, and less for each span that its video or its meaning already has."""
+    """Picks the rows to label next.
+
+    A row is worth its doubt, and less for each span that its video or its meaning already has.
+    """
     exact = [row for row in rows if row.confidence == 1]
     sizes = Counter(meaning[row.query] for row in rows)
     in_video, in_meaning = Counter(row.video for row in exact), Counter(meaning[row.query] for row in exact)
@@ -52,7 +55,10 @@ def choose(rows: list[Row], meaning: dict[str, int], count: int) -> list[Row]:
 
 
 def rows_with_confidence(folder: RunFolder, run: PathLike) -> list[Row]:
-    """An exact span has a confidence of 1. For a run that made no pseudo-labels, its model's scores stand in."""
+    """The run's training rows, each with a confidence.
+
+    An exact span has a confidence of 1. For a run that made no pseudo-labels, its model's scores stand in.
+    """
     folder.result()
     if (folder.location / PSEUDO_LABELS).exists():
         return read_rows(folder.location / PSEUDO_LABELS)

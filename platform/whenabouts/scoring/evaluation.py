@@ -15,7 +15,7 @@ from whenabouts.scoring.truth import Truth
 
 
 def score_predictions(labels: Labels, predictions: list[Prediction], file: Location) -> Scores:
-    """Over every query that has an exact span. `file` is where the predictions came from."""
+    """Scores every query that has an exact span. `file` is where the predictions came from."""
     groups, by_id = _scorable(labels.rows, labels.file), {prediction.id: prediction for prediction in predictions}
     matched = _match([group[0] for group in groups], by_id, file)
     if strays := sorted(by_id.keys() - {row.id for row in labels.rows}):

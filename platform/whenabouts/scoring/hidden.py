@@ -23,12 +23,15 @@ class HiddenSpans:
         return int(self.is_hidden_N.sum())
 
     def scores(self, label_N3: Tensor) -> Scores | None:
-        """Over the hidden rows that have a pseudo-label."""
+        """The scores of the pseudo-labels, over the hidden rows that have one."""
         chosen, span_Q12 = self._labelled(label_N3)
         return Truth.of([[row] for row in chosen]).score(span_Q12) if chosen else None
 
     def widths(self, label_N3: Tensor) -> dict[str, float]:
-        """Shows widths that collapse, and whether they follow the true widths, as a fixed window's cannot."""
+        """The mean and spread of the pseudo-labels' widths, and their correlation with the true ones.
+
+        They show widths that collapse, and any gain over a fixed window, whose widths follow nothing.
+        """
         made_N = np.diff(in_seconds(label_N3[:, None], self.rows)[:, 0, :2])[:, 0]
         made_N = made_N[np.isfinite(made_N) & [row.span is None for row in self.rows]]
         metrics = {"width_mean": float(made_N.mean()), "width_std": float(made_N.std())} if len(made_N) else {}

@@ -16,6 +16,8 @@ from whenabouts.scoring.validator import Validator
 
 @dataclass(frozen=True)
 class Scorer:
+    """Scores a run against its validation rows, its test rows and its hidden spans."""
+
     val: Validator
     test: Validator
     hidden: HiddenSpans

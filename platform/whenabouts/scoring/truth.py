@@ -15,6 +15,8 @@ from whenabouts.scoring.metrics import Floats, Scores, score
 
 @dataclass(frozen=True, eq=False)
 class Truth:
+    """The right answers to a set of queries."""
+
     scorable_Q: NDArray[np.bool_]
     spans_SA2: Floats
     duration_S: Floats  # Infinite where the labels give none, so that nothing is clipped.

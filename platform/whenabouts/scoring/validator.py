@@ -21,7 +21,7 @@ def in_seconds(ranked_NK3: Tensor, rows: list[Row]) -> Floats:
 
 
 class Validator:
-    """Validation or test rows, asked once for each query."""
+    """Scores answers to the validation or test rows, one answer for each query."""
 
     def __init__(self, rows: list[Row]) -> None:
         groups = by_query(rows)

@@ -1,4 +1,4 @@
-"""One MLflow run. Once it is open, losing the store never stops the work that it records."""
+"""One MLflow run. Once it is open, losing the store never stops the work that it tracks."""
 
 import shutil
 import tempfile
@@ -53,6 +53,8 @@ class Experiment:
 
 
 class TrackedRun:
+    """An open MLflow run."""
+
     def __init__(self, experiment: Experiment, run: Any) -> None:
         self.experiment, self.client = experiment, experiment.client
         self.id: str = run.info.run_id
@@ -100,13 +102,13 @@ class TrackedRun:
             self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
 
     def notes(self, notes: list[str]) -> None:
-        """As the run's description. A code block keeps users' text from being read as Markdown."""
+        """Logs notes as the run's description. A code block keeps users' text from being read as Markdown."""
         if notes:
             lines = "\n".join(notes).splitlines()
             self.tag({"mlflow.note.content": "\n".join(f"    {line}" for line in lines)[:MOST_TAG_CHARACTERS]})
 
     def params(self, values: Mapping[str, Any]) -> None:
-        """MLflow's parameters cannot change, so a resumed run keeps those that it began with."""
+        """Logs parameters. MLflow's cannot change, so a resumed run keeps those that it began with."""
         new = {key: str(value) for key, value in values.items() if key not in self._params}
         if new:
             with self.sending():
@@ -114,7 +116,7 @@ class TrackedRun:
                 self._params |= new
 
     def epoch(self, epoch: Epoch) -> None:
-        """Each figure is a curve named `STAGE/FIGURE`. Epochs wait while the store is out of reach."""
+        """Logs each metric as a curve named `STAGE/METRIC`. Epochs wait while the store is out of reach."""
         self._waiting.append(epoch)
         if self.is_worth_trying:
             with self.sending():
@@ -131,7 +133,7 @@ class TrackedRun:
             self.finish(folder.metrics(), folder.own_files())
 
     def catch_up(self, epochs: list[Epoch]) -> None:
-        """Those that the store lacks go with the next message."""
+        """Queues the epochs that the store lacks, to go with the next message."""
         self._waiting += epochs
 
     def model(self, folder: Location) -> None:
@@ -167,7 +169,7 @@ class TrackedRun:
 
     @contextmanager
     def sending(self) -> Iterator[None]:
-        """A failure to reach the store is noted, and not raised."""
+        """A block that talks to the store. A failure to reach it is noted, and not raised."""
         try:
             with self.experiment.store.reached():
                 yield

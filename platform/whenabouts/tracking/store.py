@@ -15,7 +15,7 @@ SQLITE = "sqlite:///"
 
 
 class TrackingError(WhenaboutsError):
-    """MLflow cannot be reached, or refuses."""
+    """A failure to reach MLflow, or its refusal."""
 
 
 class Store:
@@ -30,7 +30,7 @@ class Store:
 
     @property
     def artifact_folder(self) -> str | None:
-        """Beside a SQLite file. MLflow's own choice would be the working directory of the first run."""
+        """The artifacts' folder, beside a SQLite file. MLflow would choose the first run's working directory."""
         return (self.file.parent / "mlartifacts").as_uri() if self.file else None
 
     @contextmanager
@@ -45,7 +45,7 @@ class Store:
 
     @contextmanager
     def creating(self) -> Iterator[None]:
-        """Two processes that create one SQLite store at once would corrupt it."""
+        """A lock for creating the store. Two processes that create one SQLite store at once would corrupt it."""
         with self.reached():
             if self.file is None:
                 yield

@@ -8,7 +8,10 @@ FIRST_RUNG, KEPT_ONE_IN = 2, 2
 
 
 class EarlyStopper:
-    """Only the trials of one bracket are compared: a campaign has one for each cell, seed and stage."""
+    """Decides which trials ASHA stops.
+
+    Only the trials of one bracket are compared: a campaign has one for each cell, seed and stage.
+    """
 
     def __init__(self) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -19,7 +22,10 @@ class EarlyStopper:
         self._entries: dict[object, tuple[optuna.Trial, dict[int, float]]] = {}
 
     def should_stop(self, bracket: object, trial: int, epoch: int, score: float) -> bool:
-        """By the trial's best score so far. An epoch that is reported again after a restart was already passed."""
+        """Whether the trial is to stop after this epoch, by its best score so far.
+
+        An epoch that is reported again after a restart was already passed.
+        """
         if (bracket, trial) not in self._entries:
             self._entries[bracket, trial] = (self._brackets[bracket].ask(), {})
         entry, scores = self._entries[bracket, trial]

@@ -41,10 +41,12 @@ class Trial:
 
 @dataclass(frozen=True)
 class CampaignFolder:
+    """The files of one campaign: its state, its trials and the tables made from them."""
+
     location: Location
 
     def state(self) -> dict[str, Any]:
-        """It is empty for a campaign that has not begun."""
+        """The content of `campaign.json`. It is empty for a campaign that has not begun."""
         return read_versioned(self.location / STATE, RUN_FORMAT)
 
     @property
@@ -52,7 +54,7 @@ class CampaignFolder:
         return int(self.state().get("format_version", RUN_FORMAT))
 
     def own_files(self) -> list[Location]:
-        """Those at its top that the campaign has written. The folder may hold others."""
+        """The files at its top that the campaign has written. The folder may hold others."""
         names = [info.base_name for info in self.location.files()]
         return [self.location / name for name in names if any(fnmatchcase(name, pattern) for pattern in FILES)]
 
@@ -77,7 +79,7 @@ class CampaignFolder:
         return RunFolder(self.of_trial(number) / f"seed-{seed}")
 
     def runs(self, number: int) -> list[RunFolder]:
-        """Those of a trial's seeds that have begun."""
+        """The run folders of those of a trial's seeds that have begun."""
         return [RunFolder(folder) for folder in self.of_trial(number).folders()]
 
     def refuse_another(self, plan: Plan, fingerprints: dict[str, str]) -> None:

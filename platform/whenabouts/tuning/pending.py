@@ -4,7 +4,10 @@ from typing import Any
 
 
 class PendingSeeds:
-    """It holds each seed as a reference in Ray's object store, and so imports nothing to read one."""
+    """The seeds that each trial has yet to train.
+
+    It holds each seed as a reference in Ray's object store, and so imports nothing to read one.
+    """
 
     def __init__(self) -> None:
         self._references: dict[int, list[Any]] = {}

@@ -45,7 +45,7 @@ class Plan:
         return self.job(cell or self.space.cells()[0], self._first_values)
 
     def runs(self, cell: Cell, values: Flat) -> list[Settings]:
-        """One for each seed. While settings are being chosen, the test rows are not scored."""
+        """A trial's settings, one for each seed. While settings are being chosen, test rows are not scored."""
         job = self.job(cell, values)
         data = job.data.model_copy(update={"test": None}) if self.space.searched else job.data
         return [job.model_copy(update={"data": data, "seed": seed}) for seed in self.space.seeds or [job.seed]]
@@ -54,7 +54,7 @@ class Plan:
         return isinstance(self.space.space[key], Range) and isinstance(self.first().flat()[key], int)
 
     def dataset(self, settings: Settings) -> RunData:
-        """Trials that see the same labels share one."""
+        """The data for those settings. Trials that see the same labels share it."""
         key = repr(
             [settings.data, settings.labels, settings.seed, settings.model.recipe, settings.method.clusters_with]
         )

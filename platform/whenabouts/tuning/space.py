@@ -59,6 +59,8 @@ class Cell:
 
 
 class Space(StrictSettings):
+    """The content of a search space file."""
+
     objective: str = "val.mIoU"
     """The score to maximise."""
     space: dict[str, Range | Choice | Grid] = Field({})

@@ -22,7 +22,10 @@ warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning
 
 
 class Studies:
-    """They are filled from the trials so far, so a kill at any moment cannot leave the two at odds."""
+    """The Optuna studies, one for each cell.
+
+    They are filled from the trials so far, so a kill at any moment cannot leave the two at odds.
+    """
 
     def __init__(self, plan: Plan, trials: list[Trial], file: Path) -> None:
         self.file, self._seed, self._dimensions = file, plan.first().seed, plan.space.searched
@@ -51,7 +54,7 @@ class Studies:
         self._studies[trial.cell].tell(self._asked.pop(trial.number), value, STATES[trial.status])
 
     def importances(self, cell: int) -> dict[str, float]:
-        """Empty until two finished trials differ in their score."""
+        """Each searched key's importance. It is empty until two finished trials differ in their score."""
         study = self._studies[cell]
         if not self._dimensions or len({t.value for t in study.get_trials(states=[TrialState.COMPLETE])}) < 2:
             return {}

@@ -54,7 +54,7 @@ class CampaignTracker:
         del self._running[trial.number]
 
     def finish(self, trials: list[Trial]) -> None:
-        """Also completes the children that a kill or a lost server left behind."""
+        """Ends the parent run, and completes the children that a kill or a lost server left behind."""
         self.parent.retry_now()
         for trial in trials:
             if (child := self._child(trial)) and child.status != STATUSES[trial.status]:

@@ -18,7 +18,7 @@ from whenabouts.runs.settings import Settings
 
 @dataclass(frozen=True)
 class TrialEvent:
-    """An epoch, a finished seed, or the error that ended the trial."""
+    """What a trial tells the driver: an epoch, a finished seed, or the error that ended it."""
 
     trial: int
     seed: int
@@ -27,12 +27,15 @@ class TrialEvent:
 
 
 class EarlyStop(WhenaboutsError):  # noqa: N818 It is no fault.
-    """ASHA stopped the trial."""
+    """Raised inside a trial that ASHA stops."""
 
 
 @dataclass(frozen=True)
 class TrialCallbacks(RemoteCallbacks):
-    """A trial stops itself. Were Ray Tune to kill it, the workers of its Ray Train run would keep their CPUs."""
+    """The training loop's callbacks in a trial, which also ask ASHA after each epoch.
+
+    A trial stops itself. Were Ray Tune to kill it, the workers of its Ray Train run would keep their CPUs.
+    """
 
     trial: int
     cell: int

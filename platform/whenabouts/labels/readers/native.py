@@ -1,4 +1,4 @@
-"""Records of any format to checked rows. Times are taken as given; `data.repair` fits them to their video."""
+"""Records of any format to checked rows. Times are taken as given; `labels.repair` fits them to their video."""
 
 import reprlib
 from collections.abc import Callable

@@ -15,12 +15,12 @@ def video_id(media: str) -> str:
 
 
 def moment(start: float, end: float | None) -> dict[str, float]:
-    """A point is a click."""
+    """A tool's interval as label cells. A point is a click."""
     return {"glance": start} if end is None or end == start else {"start": start, "end": end}
 
 
 def with_text(source: Source, records: list[Record]) -> list[Record]:
-    """A label without a sentence gives no row."""
+    """The entries that have a sentence. A label without one gives no row."""
     blank = [not str(record.cells["query"] or "").strip() for record in records]
     if places := [record.place for record, is_blank in zip(records, blank, strict=True) if is_blank]:
         warn(f"{source.name}: {len(places)} labels have no text and are left out: {some_of(places, 3)}.")

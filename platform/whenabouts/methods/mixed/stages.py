@@ -25,6 +25,8 @@ WATCHED_ROWS = 1024  # Labelling every row after every epoch would take a third 
 
 
 class PosteriorStage(Stage):
+    """Trains the teacher on its own posterior."""
+
     model: SpanModel
 
     def __init__(self, settings: MixedSettings, task: Task) -> None:
@@ -58,7 +60,7 @@ class PosteriorStage(Stage):
         return {"span": belief.cross_entropy(target_BC)}
 
     def pseudo_labels(self) -> Tensor:
-        """For an even sample of the rows."""
+        """Pseudo-labels for an even sample of the rows."""
         watched = self.unknown[:: len(self.unknown) // WATCHED_ROWS + 1]
         label_N3 = self.span_N2.new_full((len(self.span_N2), 3), torch.nan)
         label_N3[watched] = map_rows(self, self._label, self.task.loader, self.task.train, (3,), watched)
@@ -84,6 +86,8 @@ class PosteriorStage(Stage):
 
 
 class StudentStage(SpanStage):
+    """Trains the run's model on spans drawn from the teacher's posterior."""
+
     def __init__(self, task: Task, label_N3: Tensor, draw_NK2: Tensor) -> None:
         super().__init__("full", task, label_N3)
         self.draw_NK2 = nn.Buffer(draw_NK2, persistent=False)  # A resumed run makes them again from the teacher.

@@ -38,13 +38,17 @@ class PFUSettings(Method):
     cluster_encoder: str | None = None
     """A sentence-transformers model for the clusters alone, as the paper has beside GloVe."""
     clusters_per_batch: PositiveInt = 8
+    """The groups of similar sentences in a batch of the partial branch."""
     rows_per_cluster: PositiveInt = 4
+    """The rows in each of those groups."""
     width: PositiveInt = 32
     """The width of the partial branch."""
     layers: PositiveInt = 1
     """Encoder layers and decoder layers of each cross-modal Transformer."""
     heads: PositiveInt = 1
+    """Attention heads in each cross-modal Transformer."""
     dropout: Rate = 0.1
+    """The dropout rate of the partial branch."""
     lr: PositiveFloat = 1e-3
     """The partial branch's learning rate."""
     epochs: PositiveInt | None = None

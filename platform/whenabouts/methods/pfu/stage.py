@@ -44,6 +44,8 @@ class Pooled:
 
 
 class PartialStage(Stage):
+    """PFU's first stage, which turns clicks and clips into pseudo-labels."""
+
     def __init__(self, settings: PFUSettings, task: Task) -> None:
         recipe = TrainSettings(
             epochs=settings.epochs or task.train_settings.epochs,

@@ -24,9 +24,9 @@ class S4TLGSettings(Method):
     reduction: Literal["mean", "sum"] = "mean"
     """Over the batch's pairs. The paper's sum swamps the task loss."""
     lag_share: Share = 0.04
-    """Time lagging disturbs at most this share of a video, and at least one step."""
+    """Time lagging disturbs at most this share of a video, and at least one time step."""
     compression_rates: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.25, 0.5, 0.75], min_length=1)
-    """θ: the share of steps that compression keeps as they are."""
+    """θ: the share of time steps that compression keeps as they are."""
     teacher_momentum: Rate = 0.0
     """The share of its weights that the teacher keeps at each epoch. At 0, as in the paper, it copies the student."""
     confidence_threshold: Share = 0.0

@@ -23,6 +23,8 @@ from whenabouts.models.inference import map_rows
 
 
 class SemiStage(Stage):
+    """Trains on all rows, with the teacher's spans and the contrastive losses."""
+
     model: Model[Any]
 
     def __init__(self, settings: S4TLGSettings, task: Task, model: Model[Any]) -> None:

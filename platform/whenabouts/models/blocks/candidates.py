@@ -48,7 +48,7 @@ class Candidates:
 
     @property
     def log_weight_C(self) -> Tensor:
-        """A coarse candidate stands for stride² fine ones."""
+        """Each candidate's log weight: a coarse one stands for stride² fine ones."""
         return 2 * self.stride_C.log()
 
     def near(self, span_BK2: Tensor, sharpness: float) -> Tensor:

@@ -32,7 +32,10 @@ def calibration(log_p_BT: Tensor, inside_BT: Tensor) -> Tensor:
 
 
 class WideLinear(nn.Linear):
-    """For (B, T, D) features. As a convolution it goes through oneDNN, which on AMD CPUs is nearly twice as fast."""
+    """A linear layer for (B, T, D) features.
+
+    As a convolution it goes through oneDNN, which on AMD CPUs is nearly twice as fast.
+    """
 
     def forward(self, x_BTD: Tensor) -> Tensor:
         if x_BTD.is_cuda:
@@ -55,7 +58,7 @@ class ChannelDropout(nn.Module):
 
 
 class BiLSTM(nn.Module):
-    """Outputs `width` channels, half from each direction.
+    """A bidirectional LSTM that outputs `width` channels, half from each direction.
 
     The backward half reads each row reversed within its own length. That keeps the fused kernels, which
     packed sequences lose on a CPU, and needs no lengths on the host.
@@ -85,7 +88,7 @@ class BiGRU(BiLSTM):
 
 
 class StackedBiGRU(nn.Module):
-    """Several layers, with dropout between them."""
+    """Several bidirectional GRU layers, with dropout between them."""
 
     def __init__(self, input_width: int, width: int, depth: int, dropout: float, *, bias: bool = True) -> None:
         super().__init__()
