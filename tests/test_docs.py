@@ -5,49 +5,90 @@ import re
 from typing import Literal, get_args, get_origin
 
 import pytest
+from pydantic import BaseModel
 
 import whenabouts
 from helpers import QUICK, ROOT, blocks
 from whenabouts.methods import METHODS
+from whenabouts.methods.base import TrainSettings
 from whenabouts.models import MODELS, ModelSettings
-from whenabouts.runs.settings import Settings
+from whenabouts.runs.settings import Settings, resolve
 
 PAGE = ROOT / "docs" / "settings.md"
 MARK = "<!-- The rest is generated: python tests/test_docs.py -->"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+HEADER = ["Key", "Default", "Meaning"]
+SECTIONS = {name: Settings.model_fields[name].annotation for name in ("data", "labels", "train", "cluster", "tracking")}
 
 
-def table(prefix, section, inherited=None):
-    lines = []
+def shown(value):
+    return "unset" if value is None else "`" + json.dumps(value).replace('"', "") + "`"
+
+
+def markdown(header, rows):
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
+
+
+def meaning(section, key):
+    """The key's attribute docstring, or else that of the key which it overrides."""
+    fields = (each.model_fields.get(key) for each in section.__mro__ if issubclass(each, BaseModel))
+    return " ".join(next((field.description for field in fields if field and field.description), "").split())
+
+
+def table(prefix, section, inherited=None, defaults=None):
+    rows = []
     for key, field in section.model_fields.items():
         base = inherited and inherited.model_fields.get(key)
         if key == "name" or (base and base.default == field.default):
             continue
-        default = (
-            "required"
-            if field.is_required()
-            else "unset"
-            if field.default is None
-            else f"`{json.dumps(field.default)}`"
-        )
+        default = "required" if field.is_required() else shown((defaults or {}).get(key, field.default))
         kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
         choices = ", ".join(f"`{choice}`" for kind in kinds for choice in get_args(kind))
-        meaning = " ".join((field.description or (base and base.description) or "").split())
-        lines.append(
-            f"| `{prefix}.{key}` | {default.replace(chr(34), '')} | {meaning}{f' ({choices})' * bool(choices)} |"
-        )
-    return "\n".join(["| Key | Default | Meaning |", "|---|---|---|", *lines]) if lines else "It has no settings."
+        rows.append([f"`{prefix}.{key}`", default, meaning(section, key) + f" ({choices})" * bool(choices)])
+    return markdown(HEADER, rows) if rows else "It has no settings."
+
+
+def resolved(**given):
+    return resolve({"data.train": "labels.csv", "data.features": "features"} | given)
+
+
+def top_table():
+    usual = resolved()
+    chosen = {name: method.default_model for name, method in METHODS.items()}
+    own = [f"`{model}` for `method.name={name}`" for name, model in chosen.items() if model != usual.model.name]
+    model = f"The grounding model: {', '.join(map(shown, MODELS))}, or `package.module:Class`."
+    rows = [
+        ["`method.name`", shown(usual.method.name), f"How to learn from the labels: {', '.join(map(shown, METHODS))}."],
+        ["`model.name`", shown(usual.model.name), f"{model} The default is {' and '.join(own)}."],
+        ["`seed`", shown(usual.seed), meaning(Settings, "seed")],
+    ]
+    return markdown(HEADER, rows)
+
+
+def train_tables():
+    """The defaults that runs get, which come from their model."""
+    usual = resolved()
+    by_model = {name: resolved(**{"model.name": name}).train.model_dump() for name in MODELS}
+    by_model["module:Class"] = TrainSettings(**whenabouts.Model.train_defaults).model_dump()
+    defaults = usual.train.model_dump()
+    keys = [key for key in defaults if any(values[key] != defaults[key] for values in by_model.values())]
+    rows = [[f"`{name}`", *(shown(values[key]) for key in keys)] for name, values in by_model.items()]
+    return [
+        f"The model sets these defaults. This table has those of `{usual.model.name}`, and the next one what differs.",
+        table("train", TrainSettings, defaults=defaults),
+        markdown(["`model.name`", *(f"`train.{key}`" for key in keys)], rows),
+    ]
 
 
 def generated():
-    parts = []
-    for name in ("data", "labels", "train", "cluster", "tracking"):
-        parts += [f"## `{name}`", table(name, Settings.model_fields[name].annotation)]
+    parts = ["## Method, model and seed", top_table()]
+    for name, section in SECTIONS.items():
+        parts += [f"## `{name}`", *(train_tables() if name == "train" else [table(name, section)])]
     for name, method in METHODS.items():
         parts += [f"## `method.name={name}`", table("method", method)]
     parts += ["## `model`, for every model", table("model", ModelSettings)]
     for name, model in MODELS.items():
-        recipe = ", ".join(f"`train.{key}={value}`" for key, value in model.train_defaults.items())
-        parts += [f"## `model.name={name}`", table("model", model.Settings, ModelSettings), f"It trains with {recipe}."]
+        parts += [f"## `model.name={name}`", table("model", model.Settings, ModelSettings)]
     return "\n\n".join([PAGE.read_text().partition(MARK)[0] + MARK, *parts]) + "\n"
 
 
@@ -55,9 +96,23 @@ def test_the_settings_page_is_current():
     assert PAGE.read_text() == generated()
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
+def test_every_key_has_a_meaning():
+    sections = [*SECTIONS.values(), *METHODS.values(), *(model.Settings for model in MODELS.values())]
+    keys = [(Settings, "seed"), *((each, key) for each in sections for key in each.model_fields if key != "name")]
+    assert [f"{section.__name__}.{key}" for section, key in keys if not meaning(section, key)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_source_paths_exist(page):
+    """Those of a Python file or a folder, from the checkout or from the package."""
+    roots = (ROOT, ROOT / "platform" / "whenabouts")
+    tops = {folder.name for folder in roots[1].iterdir()} | {"platform", "tests", "benchmarks"}
+    paths = re.findall(r"[` ](\w+/(?:\w+/)*(?:\w+\.py)?)[` \n]", page.read_text())
+    paths = [path for path in paths if path.partition("/")[0] in tops]
+    assert [path for path in paths if not any((root / path).exists() for root in roots)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
