@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
+# Without it, every process that the tests start would compile PyTorch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint
 
 demo: $(INSTALLED)
@@ -21,7 +24,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --no-compile -c constraints.txt -e '.[dev]'
-	@# pip would compile on one core. Some packages ship files for other Pythons, which fail and do not matter.
-	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
+	@# pip fetches PyTorch from wherever it is set up to. uv installs the rest in a fraction of pip's time.
+	$(BIN)/python -m pip install --no-compile --no-deps -c constraints.txt torch uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e '.[dev]'
 	touch $@

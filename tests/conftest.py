@@ -6,7 +6,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-import whenabouts.tracking  # noqa: F401 It quietens MLflow, before any test imports that.
+import whenabouts.tracking  # It quietens MLflow, before any test imports that.
+from helpers import QUICK, job
 from whenabouts.data.synthetic import Sizes, write_synthetic
 from whenabouts.io.location import Location
 
@@ -52,3 +53,16 @@ def data(tmp_path_factory):
 def stored():
     """What earlier releases wrote."""
     return Path(__file__).parent / "stored"
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory):
+    """A finished PFU run on `data`, for tests that only read it."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    whenabouts.train(None, job("pfu", data) | QUICK, out=folder)
+    return folder
+
+
+def pytest_collection_modifyitems(items):
+    """The longest tests start first, so that no core is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("ray"))

@@ -1,13 +1,16 @@
 """Small ways to run the product, shared by the tests."""
 
+import io
 import json
 import re
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,9 @@ import psutil
 import pytest
 import torch
 
+from whenabouts.cli import main
 from whenabouts.core.collectives import Shard
+from whenabouts.core.progress import log
 from whenabouts.core.spans import Timeline
 from whenabouts.data.batches import Inputs
 from whenabouts.engine.callbacks import LocalCallbacks
@@ -87,6 +92,22 @@ def random_inputs(steps, words=None, video_width=12, text_width=10, seed=0):
     (video, mask), (text, word_mask) = padded(steps, video_width, 0), padded(words, text_width, 1)
     timeline = Timeline(mask, torch.tensor(steps), torch.tensor(steps).float())
     return Inputs(video, timeline, text, word_mask, text[:, 0], Shard(len(steps)))
+
+
+def cli(*arguments, check=True, cwd=None):
+    """Runs the command line in this process, which saves the seconds that a new one spends on imports."""
+    out, err = io.StringIO(), io.StringIO()
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+        patch.chdir(cwd or Path.cwd())
+        patch.setattr(sys, "argv", ["whenabouts", *map(str, arguments)])
+        for owner, name in [(sys, "path"), (log, "handlers"), (log, "propagate"), (log, "level")]:
+            patch.setattr(owner, name, copy(getattr(owner, name)))
+        on_sigterm = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as stop:
+            main()
+        signal.signal(signal.SIGTERM, on_sigterm)
+    assert not stop.value.code or not check, err.getvalue()
+    return subprocess.CompletedProcess(arguments, stop.value.code or 0, out.getvalue(), err.getvalue())
 
 
 def command(*arguments, check=True, **options):

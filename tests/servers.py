@@ -11,6 +11,9 @@ import pytest
 
 from helpers import Process, free_port, wait_until
 from whenabouts.cluster.start import PRIVATE, private_home
+from whenabouts.io.location import Location
+
+NARROW = {"AWS_ACCESS_KEY_ID": "narrow", "AWS_SECRET_ACCESS_KEY": "hush"}
 
 # `ray start --address` refuses to stay on loopback, so this does what it would.
 JOIN = """
@@ -63,23 +66,17 @@ def mlflow_server(tmp_path_factory):
 class Cluster:
     dashboard: str
     token: dict
-    add_node: object
+    replace_node: object
+    """Kills the second node, if there is one, and starts a new one."""
     joining: dict
     """The environment in which a command joins it without a job."""
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    """A head with one CPU that asks for a token. `add_node` starts another, which has a disk folder of its own."""
+    """Two nodes of one CPU that ask for a token. The second has a disk folder of its own."""
     with head_with("--num-cpus=1") as started:
-        yield started
-
-
-@pytest.fixture
-def two_nodes():
-    """Each has one CPU."""
-    with head_with("--num-cpus=1", "--include-dashboard=false") as started:
-        started.add_node()
+        started.replace_node()
         yield started
 
 
@@ -102,7 +99,9 @@ def head_with(*flags):
             started[-1].wait_for("Ray runtime started")
             return started[-1]
 
-        def add_node():
+        def replace_node():
+            if len(started) > 1:
+                started[-1].end()
             own = f"{home}/{len(started)}"
             return node("-uc", JOIN, f"127.0.0.1:{gcs}", own, WHENABOUTS_CACHE=f"{own}/cache")
 
@@ -112,7 +111,15 @@ def head_with(*flags):
         try:
             node("-um", "ray.scripts.scripts", "start", *head, *(f"--{name}={port}" for name, port in ports.items()))
             token, joining = {"RAY_AUTH_TOKEN": PRIVATE["RAY_AUTH_TOKEN"]}, {"RAY_ADDRESS": f"127.0.0.1:{gcs}"}
-            yield Cluster(f"http://127.0.0.1:{dashboard}", token, add_node, PRIVATE | joining)
+            yield Cluster(f"http://127.0.0.1:{dashboard}", token, replace_node, PRIVATE | joining)
         finally:
             for process in reversed(started):
                 process.end()
+
+
+@pytest.fixture
+def prefix(s3):
+    """The URI, with no credentials in it, of all that the key `narrow` can reach."""
+    Location.of(s3("other")).write_bytes(b"")
+    Location.of(s3("team")).remove_folder()
+    return s3("team/run").replace("key:hush@", "")

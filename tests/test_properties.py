@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from helpers import random_inputs
@@ -21,6 +21,7 @@ SCALAR = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_s
 READ_KEYS = "video query start end glance qid vid relevant_windows timestamps sentences data annotations result value"
 KEYS = st.sampled_from([*READ_KEYS.split(), "attribute", "file", "view", "metadata"])
 DOCUMENT = st.recursive(SCALAR, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner), max_leaves=20)
+READABLE = b"video,query\nv,q"
 REQUIRED = {"data.train": "/rows.csv", "data.features": "/features"}
 
 
@@ -36,6 +37,7 @@ def test_rows_read_back_as_they_were_written(folder, cells, kind):
     assert read_rows(folder / f"rows.{kind}") == rows
 
 
+@example(READABLE)
 @given(
     st.binary() | st.text().map(lambda text: f"video,query\n{text}".encode()) | DOCUMENT.map(json.dumps).map(str.encode)
 )
@@ -44,7 +46,7 @@ def test_any_file_gives_rows_or_an_error_that_names_it(folder, content):
     try:
         outcome = {bool(row.video and row.query) for row in read_rows(folder / "anything")}
     except InputError as error:
-        outcome = {"anything" in str(error)}
+        outcome = {"anything" in str(error) and content != READABLE}
     assert outcome == {True}
 
 
@@ -72,13 +74,18 @@ def test_ranked_spans_fall_in_score_and_stay_apart(candidates):
     assert ranked[0, 2] == scores.max()
     assert (ranked[:, 2].diff() <= 0).all()
     assert (iou(ranked[:, None, :2], ranked[:, :2]).triu(1) <= 0.5).all()
+    if len(ranked) < 5:  # Then every candidate is one of them, or was left out for overlapping one.
+        assert (iou(spans[0, :, None], ranked[:, :2]).amax(1) > 0.5).all()
 
 
+@example("train.lr", 0.25)
 @given(st.sampled_from(sorted(resolve(REQUIRED).flat())), SCALAR | st.lists(SCALAR, max_size=2))
 def test_any_value_is_refused_or_survives_being_saved(folder, key, value):
     try:
         settings = load_settings(None, REQUIRED | {key: value})
     except InputError:
+        assert (key, value) != ("train.lr", 0.25)
         return
+    assert key != "train.lr" or settings.train.lr == float(value)
     (folder / "job.yaml").write_bytes(settings.to_yaml())
     assert load_settings(folder / "job.yaml") == settings

@@ -5,10 +5,7 @@ import json
 import pytest
 
 import whenabouts
-from helpers import QUICK, fitted
-from whenabouts.api.demo import FROM_CLICKS
-from whenabouts.data.synthetic import Sizes, write_synthetic
-from whenabouts.io.location import Location
+from helpers import QUICK
 from whenabouts.tracking.run import Experiment
 from whenabouts.tracking.store import Store
 
@@ -40,10 +37,3 @@ def test_a_nan_loss_names_its_term_and_marks_the_run_failed(data, tmp_path):
 def test_more_workers_than_cores_are_refused(data, tmp_path):
     with pytest.raises(whenabouts.InputError, match="needs 4096 CPUs"):
         whenabouts.train(None, data | {"cluster.workers": 4096}, out=tmp_path)
-
-
-def test_the_demos_job_beats_the_constant_span_by_ten(tmp_path):
-    files = write_synthetic(Location.of(tmp_path), Sizes())
-    result = fitted({key: str(tmp_path / name) for key, name in files.items()} | FROM_CLICKS).result
-    assert result["labels"]["exact"] == 0
-    assert result["test"]["mIoU"] > result["controls"]["constant"]["mIoU"] + 10

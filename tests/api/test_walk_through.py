@@ -1,6 +1,7 @@
 """From raw videos to a report, as docs/your-own-videos.md has it."""
 
 import json
+import os
 import shlex
 import shutil
 
@@ -9,14 +10,15 @@ import pytest
 
 import whenabouts
 from footage import steady, write_small_siglip, write_video
-from helpers import SHARED, blocks, command, mlflow_client, read_jsonl
+from helpers import SHARED, blocks, cli, command, mlflow_client, read_jsonl
 
 PAGE = "docs/your-own-videos.md"
 SAMPLES = {"bottle-detection": 40, "one-by-one-person-detection": 139}
 
 
 @pytest.mark.ray
-def test_the_walk_through(tmp_path):
+@pytest.mark.xdist_group("servers")
+def test_the_walk_through(cluster, tmp_path):
     """With the two sample videos where they are at hand, and else with stand-ins of their names and lengths."""
     videos, encoder = tmp_path / "videos", write_small_siglip(tmp_path / "siglip")
     videos.mkdir()
@@ -31,8 +33,9 @@ def test_the_walk_through(tmp_path):
     lines = [line for block in blocks(PAGE, "sh") for line in block.splitlines() if line.startswith("whenabouts")]
     extract, check, train, predict, report = (shlex.split(line, comments=True)[1:] for line in lines)
 
-    done = command(*extract, "--encoder", encoder, "--workers", 1, cwd=tmp_path, check=False)
-    assert (done.returncode, "broken.mp4 cannot be decoded" in done.stderr) == (1, True), done.stderr
+    submit = ["submit", "--address", cluster.dashboard, "--", *extract, "--encoder", encoder, "--workers", 1]
+    done = command(*submit, cwd=tmp_path, check=False, env=os.environ | cluster.token)
+    assert (done.returncode, "broken.mp4 cannot be decoded" in done.stdout) == (1, True), done.stdout + done.stderr
     assert np.load(tmp_path / "features" / "très court 短.npy").shape == (1, 16)
     (videos / "broken.mp4").unlink()
     again = whenabouts.extract(videos, tmp_path / "features", encoder=str(encoder))
@@ -40,12 +43,12 @@ def test_the_walk_through(tmp_path):
     with pytest.raises(whenabouts.InputError, match="at 1 s a step, not"):
         whenabouts.extract(videos, tmp_path / "features", encoder=str(encoder), step_seconds=2)
 
-    command(*check, cwd=tmp_path)
-    command(*train, "cluster.ray=false", "train.epochs=2", cwd=tmp_path)
+    cli(*check, cwd=tmp_path)
+    cli(*train, "cluster.ray=false", "train.epochs=2", cwd=tmp_path)
     run = tmp_path / train[train.index("--out") + 1]
     assert json.loads((run / "model.json").read_text())["facts"]["similarity"]
 
-    (tmp_path / "answers.jsonl").write_text(command(*predict, "--json", cwd=tmp_path).stdout)
+    (tmp_path / "answers.jsonl").write_text(cli(*predict, "--json", cwd=tmp_path).stdout)
     answers = read_jsonl(tmp_path / "answers.jsonl")
     rows = [whenabouts.Row(each["id"], each["video"], each["query"]) for each in answers]
     predictor = whenabouts.Predictor(run)

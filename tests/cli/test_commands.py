@@ -1,12 +1,8 @@
-import json
+import shutil
 import subprocess
 import sys
 
-import pytest
-
-from helpers import command, read_jsonl, words
-from whenabouts.tracking.run import Experiment
-from whenabouts.tracking.store import Store
+from helpers import read_jsonl, words
 
 HEAVY = "[name for name in ('torch', 'ray', 'mlflow') if name in sys.modules]"
 
@@ -33,31 +29,8 @@ def test_a_mistake_is_one_line_and_comes_before_ray(data, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.ray
-def test_two_ray_workers_train_from_clicks_and_mlflow_has_it_all(data, tmp_path):
-    given = {"method.name": "pfu", "labels.exact": 0, "train.epochs": 2, "cluster.workers": 2}
-    done = command("train", *words(data, given), "--out", "run", cwd=tmp_path)
-    assert "constant span" in done.stdout
-    assert "full 2/2" in done.stderr
-
-    moved = (tmp_path / "run").rename(tmp_path / "moved")
-    result = json.loads((moved / "result.json").read_text())
-    client = Experiment(Store(), "whenabouts").client
-    run = client.get_run(result["mlflow_run_id"])
-    assert run.info.status == "FINISHED"
-    assert run.data.params["cluster.workers"] == "2"
-    assert {"fingerprint.train", "fingerprint.features"} < run.data.params.keys()
-    assert run.data.metrics["test.R1_iou0.5"] == result["test"]["R1_iou0.5"]
-    assert run.data.metrics["controls.constant.mIoU"] == result["controls"]["constant"]["mIoU"]
-    curves = [f"partial/loss.{term}" for term in ("raml", "raun", "erml", "erun", "grounding")]
-    for name in [*curves, "partial/pseudo_labels.mIoU", "full/loss.span", "full/val.mIoU"]:
-        assert [point.step for point in client.get_metric_history(run.info.run_id, name)] == [1, 2]
-    artifacts = {file.path for file in client.list_artifacts(run.info.run_id)}
-    assert {"result.json", "model.safetensors", "pseudo_labels.jsonl", "settings.yaml"} < artifacts
-
-    answers = tmp_path / "answers.jsonl"
+def test_a_moved_run_predicts_as_it_did_without_ray_or_mlflow(trained, data, tmp_path):
+    moved, answers = shutil.copytree(trained, tmp_path / "moved"), tmp_path / "answers.jsonl"
     asked = ["--queries", data["data.test"], "--features", data["data.features"], "--out", answers]
     assert imported_by("predict", moved, *asked)[1] == "['torch']"
     assert read_jsonl(answers) == read_jsonl(moved / "test_predictions.jsonl")
-    scored = command("evaluate", "--labels", data["data.test"], "--predictions", answers, "--json")
-    assert json.loads(scored.stdout) == result["test"]

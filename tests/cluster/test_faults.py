@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import whenabouts
-from helpers import PROGRAM, QUICK, Process, command, is_gone, mlflow_client, wait_until, words
+from helpers import PROGRAM, QUICK, Process, cli, is_gone, mlflow_client, wait_until, words
 from whenabouts.io.location import Location
 from whenabouts.io.lock import locked
 from whenabouts.tracking.run import TrackedRun
@@ -54,21 +54,9 @@ def test_a_run_outlives_sigkill_a_lost_worker_and_ctrl_c_with_the_same_predictio
     assert [point.step for point in mlflow_client().get_metric_history(first_id, "full/val.mIoU")] == [*range(1, 13)]
 
 
-@pytest.mark.ray
-def test_sigterm_on_ray_stops_as_ctrl_c_does(data, tmp_path):
-    with Process([*PROGRAM, "train", *words(data, LONG), "--out", tmp_path]) as run:
-        run.wait_for("Ray Train worker")
-        rays = run.family()
-        run.popen.terminate()
-        assert run.popen.wait(60) == 130
-        assert run.output.strip().endswith("run the same command again to resume.")
-        wait_until(lambda: all(map(is_gone, rays)), seconds=20)
-    assert mlflow_client().get_run(run_id(tmp_path)).info.status == "KILLED"
-
-
 def test_a_second_process_is_refused(data, tmp_path):
     with locked(Location.of(tmp_path)):
-        done = command("train", *words(data, QUICK), "--out", tmp_path, check=False)
+        done = cli("train", *words(data, QUICK), "--out", tmp_path, check=False)
     assert done.returncode == 2
     assert "Another process is working in" in done.stderr
 
@@ -78,7 +66,7 @@ def test_a_tracking_server_that_is_down_is_named_before_any_work(data, tmp_path,
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         uri = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        with pytest.raises(whenabouts.WhenaboutsError, match=f"Cannot record to MLflow at {uri}"):
+        with pytest.raises(whenabouts.WhenaboutsError, match=f"Cannot log to MLflow at {uri}"):
             whenabouts.train(None, data | QUICK | {"tracking.uri": uri}, out=tmp_path)
     assert not (tmp_path / "run.json").exists()
 

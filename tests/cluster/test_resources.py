@@ -81,8 +81,9 @@ def errors_of_train_and_tune(given, folder, variables):
 
 
 @pytest.mark.ray
-def test_a_fixed_cluster_refuses_a_worker_that_is_larger_than_any_node(data, two_nodes, tmp_path):
-    output = errors_of_train_and_tune(data | {"cluster.cpus_per_worker": 2}, tmp_path, two_nodes.joining)
+@pytest.mark.xdist_group("servers")
+def test_a_fixed_cluster_refuses_a_worker_that_is_larger_than_any_node(data, cluster, tmp_path):
+    output = errors_of_train_and_tune(data | {"cluster.cpus_per_worker": 2}, tmp_path, cluster.joining)
     assert output.count("InputError cluster.workers=1 needs 2 CPUs, and there is room for 0") == 2
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import whenabouts
 from helpers import PROGRAM, Process, blocks, command, mlflow_client, wait_until, words
+from servers import NARROW
 from whenabouts.io.location import Location
 
 pytestmark = pytest.mark.xdist_group("servers")
@@ -22,45 +23,53 @@ print(model.predict(pandas.DataFrame([row])).iloc[0].to_json())
 
 
 @pytest.mark.ray
-def test_a_job_on_two_nodes_with_s3_and_a_server_outlives_a_lost_node(data, cluster, s3, mlflow_server, tmp_path):
+def test_a_job_on_two_nodes_with_s3_and_a_server_outlives_a_lost_node(
+    data, cluster, s3, prefix, mlflow_server, tmp_path
+):
+    """Its own model trains under PFU, and only `--env` has the credentials of the run folder."""
     local = Path(data["data.train"]).parent
     for file in local.rglob("*.*"):
         Location.of(s3(f"data/{file.relative_to(local)}")).write_bytes(file.read_bytes())
     (tmp_path / "peak.py").write_text(blocks("docs/models.md", "python")[0])
-    (tmp_path / "job.yaml").write_text("model: {name: 'peak:Peak'}\ntrain: {epochs: 40, batch_size: 16}")
+    (tmp_path / "job.yaml").write_text("model: {name: 'peak:Peak'}\ntrain: {epochs: 20, batch_size: 16}")
     given = {key: s3(f"data/{Path(path).name}") for key, path in data.items()}
-    given |= {"method.name": "supervised", "cluster.workers": 2, "tracking.uri": mlflow_server}
-    train = ["train", "job.yaml", *words(given), "--out", s3("run")]
+    given |= {
+        "method.name": "pfu",
+        "labels.exact": 0,
+        "method.epochs": 2,
+        "cluster.workers": 2,
+        "tracking.uri": mlflow_server,
+    }
+    train = ["train", "job.yaml", *words(given), "--out", prefix]
 
-    second = cluster.add_node()
-    submit = [*PROGRAM, "submit", "--address", cluster.dashboard, "--", *train]
+    variables = [f"--env={name}={value}" for name, value in NARROW.items()]
+    submit = [*PROGRAM, "submit", "--address", cluster.dashboard, *variables, "--", *train]
     with Process(submit, cwd=tmp_path, env=os.environ | cluster.token) as job:
-        wait_until(lambda: job.is_alive() and Location.of(s3("run/checkpoints/supervised.safetensors")).exists())
-        second.end()
-        cluster.add_node()
+        wait_until(lambda: job.is_alive() and Location.of(s3("team/run/checkpoints/partial.safetensors")).exists())
+        cluster.replace_node()
         assert job.popen.wait(300) == 0, job.output
         assert "A worker was lost" in job.output
-        assert job.output.count("supervised 40/40") == 1
+        assert job.output.count("full 20/20") == 1
 
-    result, client = Location.of(s3("run/result.json")).read_json(), mlflow_client(mlflow_server)
+    result, client = Location.of(s3("team/run/result.json")).read_json(), mlflow_client(mlflow_server)
     run = client.get_run(result["mlflow_run_id"])
     assert (run.info.status, run.data.metrics["test.mIoU"]) == ("FINISHED", result["test"]["mIoU"])
+    assert run.data.params["cluster.workers"] == "2"
     assert run.info.artifact_uri.startswith("mlflow-artifacts:")
     assert "model.safetensors" in [file.path for file in client.list_artifacts(run.info.run_id)]
-    assert "hush" not in f"{run.data.params} {Location.of(s3('run/settings.yaml')).read_bytes()}"
+    assert "hush" not in f"{run.data.params} {Location.of(s3('team/run/settings.yaml')).read_bytes()}"
 
 
 @pytest.mark.ray
-def test_a_job_needs_the_token_and_gives_its_own_exit_status(data, cluster, tmp_path):
-    submit = ["submit", "--address", cluster.dashboard]
-    train = ["--", "train", *words(data, {"data.val": "nowhere.csv"}), "--out", "run"]
-    refused = command(*submit, *train, check=False, cwd=tmp_path)
+def test_a_job_needs_the_token_and_gives_its_own_exit_status(cluster, tmp_path):
+    submit, extract = ["submit", "--address", cluster.dashboard], ["--", "extract", "nowhere", "--out", "features"]
+    refused = command(*submit, *extract, check=False, cwd=tmp_path)
     assert (refused.returncode, "RAY_AUTH_TOKEN" in refused.stderr) == (2, True)
 
-    failed = command(*submit, *train, check=False, cwd=tmp_path, env=os.environ | cluster.token)
+    failed = command(*submit, *extract, check=False, cwd=tmp_path, env=os.environ | cluster.token)
     assert failed.returncode == 2
-    assert f"{tmp_path}/nowhere.csv does not exist" in failed.stdout
-    detached = command(*submit, "--detach", *train, cwd=tmp_path, env=os.environ | cluster.token)
+    assert f"{tmp_path}/nowhere does not exist" in failed.stdout
+    detached = command(*submit, "--detach", *extract, cwd=tmp_path, env=os.environ | cluster.token)
     assert detached.stdout.startswith("raysubmit_")
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import whenabouts
-from helpers import command
+from helpers import cli
 from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing, resample
 
@@ -83,7 +83,7 @@ def test_the_check_names_every_video_at_fault(tmp_path):
     lines = [f"{video},q,6,1,7" for video in [*arrays, "short", "cut", "absent"]]
     (tmp_path / "rows.csv").write_text("\n".join(["video,query,duration,start,end", *lines]))
 
-    done = command("data", "check", tmp_path / "rows.csv", "--features", tmp_path, "--json", check=False)
+    done = cli("data", "check", tmp_path / "rows.csv", "--features", tmp_path, "--json", check=False)
 
     report = json.loads(done.stdout)
     assert (done.returncode, report["rows"], report["repairs"]) == (2, 8, {"spans clipped to their video": 8})

@@ -1,26 +1,18 @@
 import json
 import os
+import socket
 import time
 
 import pytest
 
 import whenabouts
-from helpers import QUICK, command, wait_until, words
+from helpers import QUICK, wait_until
 from whenabouts.io import lock
 from whenabouts.io.location import Location
 
 pytestmark = pytest.mark.xdist_group("servers")
 
-NARROW = {"AWS_ACCESS_KEY_ID": "narrow", "AWS_SECRET_ACCESS_KEY": "hush"}
 SHORT = {"method.name": "supervised", "train.epochs": 1, "train.batch_size": 16}
-
-
-@pytest.fixture
-def prefix(s3):
-    """The URI, with no credentials in it, of all that the key `narrow` can reach."""
-    Location.of(s3("other")).write_bytes(b"")
-    Location.of(s3("team")).remove_folder()
-    return s3("team/run").replace("key:hush@", "")
 
 
 def test_credentials_for_one_prefix_are_enough(data, s3, prefix):
@@ -31,18 +23,6 @@ def test_credentials_for_one_prefix_are_enough(data, s3, prefix):
     assert Location.of(s3("team/run/result.json")).read_json() == result
     assert not Location.of(s3("team/run/checkpoints")).files()
     assert not Location.of(s3(f"team/run/{lock.LOCK}")).exists()
-
-
-@pytest.mark.ray
-@pytest.mark.parametrize("given", ["by submit", "to the driver alone"])
-def test_credentials_that_the_nodes_lack_reach_the_checkpoints(data, cluster, s3, prefix, given):
-    train = ["train", *words(data, SHORT), "--out", prefix]
-    if given == "by submit":
-        variables = [f"--env={name}={value}" for name, value in NARROW.items()]
-        command("submit", "--address", cluster.dashboard, *variables, "--", *train, env=os.environ | cluster.token)
-    else:
-        command(*train, env=os.environ | cluster.joining | NARROW)
-    assert Location.of(s3("team/run/result.json")).read_json()["test"]
 
 
 @pytest.mark.parametrize("is_noticed_in_time", [True, False])
@@ -73,3 +53,14 @@ def test_a_lease_is_renewed_for_as_long_as_it_is_held(s3, monkeypatch):
         time.sleep(1.5)
         assert file.info().mtime_ns > first
     assert not file.exists()
+
+
+def test_a_lease_whose_holder_is_dead_or_silent_is_taken(s3, monkeypatch):
+    file = Location.of(s3("lapsed")) / lock.LOCK
+    file.write_json({"host": socket.gethostname(), "pid": 2**22 + 1, "token": "dead"})
+    with lock.locked(file.parent):
+        assert file.read_json()["pid"] == os.getpid()
+    file.write_json({"host": "other", "pid": 1, "token": "silent"})
+    monkeypatch.setattr(lock, "LAPSE_SECONDS", 0.0)
+    with lock.locked(file.parent):
+        assert file.read_json()["pid"] == os.getpid()

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import whenabouts
-from helpers import command, read_jsonl, shared
+from helpers import cli, read_jsonl, shared
 from whenabouts import InputError, read_rows
 
 
@@ -118,7 +118,7 @@ def test_elan_reads_top_tiers_unless_others_are_named(tmp_path, caplog):
     file = saved(tmp_path, ELAN)
     assert labels(read_rows(file)) == [("barn", "hens & geese eat", (1.5, 3.5), None)]
     assert "1 labels have no text" in caplog.text
-    command("data", "import", file, "--field", "de", "--glances", "--out", tmp_path / "rows.csv")
+    cli("data", "import", file, "--field", "de", "--glances", "--out", tmp_path / "rows.csv")
     assert labels(read_rows(tmp_path / "rows.csv")) == [("barn", "Hühner fressen", None, (1.5, 3.5))]
 
 

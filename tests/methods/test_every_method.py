@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from helpers import first_rows, fitted, job, untrained_stages
+from whenabouts import Row
 from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.engine.loop import loss_terms
 from whenabouts.io.location import Location
@@ -44,25 +45,56 @@ def test_hidden_spans_change_no_prediction(method, data, tmp_path):
     after = fitted(job(method, data) | {"data.train": str(tmp_path / "moved.jsonl")})
 
     assert moved != rows
+    write_rows(
+        [replace(row, start=0.0, end=2.0, glance=1.0) for row in rows[:24]] + rows[24:], tmp_path / "other.jsonl"
+    )
+    other = fitted(job(method, data) | {"data.train": str(tmp_path / "other.jsonl")})
+    assert other.test_predictions != before.test_predictions  # So the labels that it may see do count.
     assert after.test_predictions == before.test_predictions
     assert after.pseudo_labels == before.pseudo_labels
     assert before.result["pseudo_labels"] is None or after.result["pseudo_labels"] != before.result["pseudo_labels"]
 
 
+@pytest.fixture(scope="module")
+def easy(tmp_path_factory):
+    """Each video has two moments without noise, in either order. Only the video can tell which is which."""
+    folder, rng, rows = tmp_path_factory.mktemp("easy"), np.random.default_rng(0), []
+    looks = rng.standard_normal((2, 8))
+    for video in map(str, range(24)):
+        starts, features = (1, 7) if int(video) % 2 else (7, 1), np.zeros((12, 8))
+        for query, start, look in zip(["opens the fridge", "reads a book"], starts, looks, strict=True):
+            features[start : start + 4] = look
+            rows.append(Row(f"{video} {query}", video, query, 12, start, start + 4, start + rng.uniform(1, 3)))
+        np.save(folder / f"{video}.npy", features)
+    splits = {"train": rows[:40], "val": rows[40:44], "test": rows[44:]}
+    for name, part in splits.items():
+        write_rows(part, folder / f"{name}.jsonl")
+    return {f"data.{name}": str(folder / f"{name}.jsonl") for name in splits} | {"data.features": str(folder)}
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("method", METHODS)
-def test_any_model_runs_under_any_method(method, model, data):
-    outcome = fitted(job(method, data) | {"model.name": model, "train.epochs": 1})
+def test_any_model_learns_under_any_method(method, model, easy):
+    quick = {"model.name": model, "model.input_dropout": 0.0, "train.batch_size": 8, "train.lr": 5e-3}
+    quick["train.epochs"] = 8 if method in ("s4tlg", "supervised") else 4  # These see only some of the rows.
+    outcome = fitted(job(method, easy) | quick | {"data.val": easy["data.train"]})
     assert outcome.model.settings.name == model
-    assert all(0 <= each.spans[0][0] < each.spans[0][1] for each in outcome.test_predictions)
+    losses = [sum(v for name, v in each.metrics.items() if name.startswith("loss.")) for each in outcome.history]
+    if method == "viga":  # Its negatives are the batch's other sentences, and two are too few for it to find moments.
+        assert losses[-1] < 0.95 * losses[-4]
+    else:
+        middles = [sum(each.spans[0][:2]) / 2 for each in outcome.test_predictions]
+        assert [middle < 6 for middle in middles] == [row.start < 6 for row in read_rows(easy["data.test"])]
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_blind_model_cannot_tell_videos_apart(model, data, tmp_path):
     for file in Path(data["data.features"]).iterdir():
         np.save(tmp_path / file.name, np.load(file)[::-1])
-    given = job("supervised", data) | {"model.name": model, "model.blind": True, "train.epochs": 1}
-    assert fitted(given).test_predictions == fitted(given | {"data.features": str(tmp_path)}).test_predictions
+    for blind in (True, False):
+        given = job("supervised", data) | {"model.name": model, "model.blind": blind, "train.epochs": 1}
+        forwards, backwards = (fitted(given | each).test_predictions for each in ({}, {"data.features": str(tmp_path)}))
+        assert (forwards == backwards) == blind
 
 
 class PowerCutError(Exception):
@@ -88,3 +120,4 @@ def test_a_run_broken_after_every_epoch_equals_an_unbroken_one(method, data, tmp
     assert resumed.test_predictions == unbroken.test_predictions
     assert resumed.pseudo_labels == unbroken.pseudo_labels
     assert resumed.result == unbroken.result
+    assert resumed.test_predictions != fitted(given | {"train.epochs": 1}).test_predictions

@@ -46,6 +46,7 @@ def test_every_weight_gets_a_gradient(name):
 def test_padding_and_batch_size_change_no_prediction_and_no_loss(name):
     model, alone, padded = untrained(name), random_inputs([19], [2]), random_inputs([19, 45, 7], [2, 9, 4])
     torch.testing.assert_close(answers(model, padded)[0], answers(model, alone)[0], equal_nan=True, atol=1e-4, rtol=0)
+    assert not answers(model, random_inputs([19], [2], seed=1))[0, 0].equal(answers(model, alone)[0, 0])
     spans = torch.tensor([[0.5, 1.0]] * 3)
     among, by_itself = model.losses(model(padded), spans, padded), model.losses(model(alone), spans[:1], alone)
     torch.testing.assert_close({key: term[:1] for key, term in among.items()}, by_itself, atol=1e-4, rtol=1e-4)

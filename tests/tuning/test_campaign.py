@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 from collections import Counter
+from statistics import mean, stdev
 
 import optuna
 import pytest
@@ -8,11 +10,14 @@ import yaml
 
 import whenabouts
 from helpers import PROGRAM, Process, command, is_gone, mlflow_client, wait_until, words
+from servers import NARROW
+from whenabouts.io.location import Location
 from whenabouts.runs.settings import load_settings
 from whenabouts.tuning.early_stopping import EarlyStopper
 
-SHORT = {"method.name": "supervised", "train.epochs": 6, "train.batch_size": 16}
+SHORT = {"method.name": "supervised", "train.epochs": 4, "train.batch_size": 16}
 SPACE = """
+seeds: [0, 1]
 space:
   train.lr: {low: 1e-5, high: 1e-2, log: true}
   model.width: {choice: [16, 32]}
@@ -28,20 +33,20 @@ def trials(folder):
 def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp_path):
     (tmp_path / "space.yaml").write_text(SPACE)
     out = tmp_path / "campaign"
-    tune = ["tune", tmp_path / "space.yaml", *words(data, SHORT), "--out", out, "--trials", 6]
+    tune = ["tune", tmp_path / "space.yaml", *words(data, SHORT), "--out", out, "--trials", 4]
     with Process([*PROGRAM, *tune]) as first:
         wait_until(lambda: first.is_alive() and any(row["status"] == "finished" for row in trials(out)))
         rays = first.family()
         first.popen.kill()
         wait_until(lambda: all(map(is_gone, rays)), seconds=20)
     done_before = {file: file.stat().st_mtime_ns for file in out.glob("trials/*/*/result.json")}
-    assert 0 < len(trials(out)) < 18
+    assert 0 < len(trials(out)) < 12
 
     assert "labels.exact" in command(*tune).stdout
     rows = trials(out)
     assert done_before == {file: file.stat().st_mtime_ns for file in done_before}
-    assert Counter(row["labels.exact"] for row in rows) == {"0": 6, "0.5": 6, "1": 6}
-    assert len({row["train.lr"] for row in rows}) == 18
+    assert Counter(row["labels.exact"] for row in rows) == {"0": 4, "0.5": 4, "1": 4}
+    assert len({row["train.lr"] for row in rows}) == 12
     assert {row["status"] for row in rows if row["labels.exact"] == "0"} == {"failed"}
     assert {row["status"] for row in rows if row["labels.exact"] != "0"} == {"finished", "stopped"}
 
@@ -49,10 +54,16 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp
         finished = [row for row in rows if (row["labels.exact"], row["status"]) == (share, "finished")]
         (file,) = out.glob(f"best-*={share}.yaml")
         assert load_settings(file).train.lr == float(max(finished, key=lambda r: float(r["val.mIoU"]))["train.lr"])
+        for row in finished:
+            results = sorted(out.glob(f"trials/{int(row['trial']):04}/seed-[01]/result.json"))
+            first, second = (json.loads(file.read_text())["val"]["mIoU"] for file in results)
+            assert first != second
+            assert float(row["val.mIoU"]) == pytest.approx(mean([first, second]))
+            assert float(row["val.mIoU.std"]) == pytest.approx(stdev([first, second]))
     assert load_settings(out / "best.yaml").data.test == data["data.test"]
     assert not list(out.glob("trials/*/*/test_predictions.jsonl"))
     assert json.loads((out / "importances.json").read_text())["labels.exact=0"] == {}
-    assert [study.n_trials for study in optuna.get_all_study_summaries(f"sqlite:///{out}/optuna.db")] == [6, 6, 6]
+    assert [study.n_trials for study in optuna.get_all_study_summaries(f"sqlite:///{out}/optuna.db")] == [4, 4, 4]
 
     client = mlflow_client()
     parent = client.get_run(json.loads((out / "campaign.json").read_text())["mlflow_run_id"])
@@ -65,16 +76,20 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp
 
     whenabouts.report(out, tmp_path / "campaign.html")
     assert (tmp_path / "campaign.html").read_text().count(">stopped<") == sum(r["status"] == "stopped" for r in rows)
-    with pytest.raises(whenabouts.InputError, match=r"train\.epochs was 6 and is now 7"):
+    with pytest.raises(whenabouts.InputError, match=r"train\.epochs was 4 and is now 7"):
         whenabouts.tune(tmp_path / "space.yaml", None, data | SHORT | {"train.epochs": 7}, out=out)
 
 
 @pytest.mark.ray
-def test_trials_of_two_workers_go_on_after_one_fails(data, tmp_path):
+@pytest.mark.xdist_group("servers")
+def test_trials_of_two_workers_go_on_after_one_fails(data, cluster, s3, prefix, tmp_path):
+    """Only the driver has the credentials of the campaign folder."""
     (tmp_path / "space.yaml").write_text(yaml.safe_dump({"space": {"train.lr": {"grid": [1e30, 1e-3]}}}))
     given = SHORT | {"train.epochs": 2, "cluster.workers": 2}
-    command("tune", tmp_path / "space.yaml", *words(data, given), "--out", tmp_path / "out")
-    failed, finished = trials(tmp_path / "out")
+    command(
+        "tune", tmp_path / "space.yaml", *words(data, given), "--out", prefix, env=os.environ | cluster.joining | NARROW
+    )
+    failed, finished = csv.DictReader(Location.of(s3("team/run/trials.csv")).read_bytes().decode().splitlines())
     assert (failed["status"], finished["status"]) == ("failed", "finished")
     assert "'span' is not finite" in failed["note"]
     assert float(finished["test.mIoU"]) > 0

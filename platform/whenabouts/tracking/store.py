@@ -41,7 +41,7 @@ class Store:
             raise
         except Exception as error:  # MLflow passes on the errors of whichever driver or client is beneath it.
             reason = without_secrets(str(error).strip().partition("\n")[0])
-            raise TrackingError(f"Cannot record to MLflow at {self}: {reason:.300}") from error
+            raise TrackingError(f"Cannot log to MLflow at {self}: {reason:.300}") from error
 
     @contextmanager
     def creating(self) -> Iterator[None]:

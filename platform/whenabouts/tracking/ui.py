@@ -16,7 +16,7 @@ def ui(*, port: int = 5000, uri: str | None = None) -> None:
     """Serves this machine's runs, or those of the database at `uri`, until interrupted."""
     store = Store(uri)
     if store.uri.startswith(("http://", "https://")):
-        raise InputError(f"Runs are recorded on a server, which has its own interface. Open {store} in a browser.")
+        raise InputError(f"Runs are logged to a server, which has its own interface. Open {store} in a browser.")
     if store.file and not store.file.exists():
         raise InputError(f"There are no runs in {store} yet. Make one with `whenabouts demo --out runs/demo`.")
     try:

@@ -1,0 +1,31 @@
+import json
+import shlex
+
+import pytest
+
+from helpers import PROGRAM, Process, cli, is_gone, mlflow_client, wait_until
+
+
+@pytest.mark.ray
+def test_the_demo_stops_on_sigterm_resumes_beats_its_control_and_its_next_steps_work(tmp_path):
+    run = tmp_path / "my demo"
+    with Process([*PROGRAM, "demo", "--out", run]) as demo:
+        demo.wait_for("Ray Train worker")
+        rays = demo.family()
+        demo.popen.terminate()
+        assert demo.popen.wait(60) == 130
+        assert demo.output.strip().endswith("run the same command again to resume.")
+        wait_until(lambda: all(map(is_gone, rays)), seconds=20)
+    assert mlflow_client().get_run(json.loads((run / "run.json").read_text())["mlflow_run_id"]).info.status == "KILLED"
+
+    assert "Resuming" in cli("train", run / "data" / "demo.yaml", "cluster.ray=false", "--out", run).stderr
+    printed, result = cli("demo", "--out", run).stdout, json.loads((run / "result.json").read_text())
+    assert result["labels"]["exact"] == 0
+    assert result["test"]["mIoU"] > result["controls"]["constant"]["mIoU"] + 10
+    assert "constant span" in printed
+
+    report, predict, evaluate = [shlex.split(line)[1:] for line in printed.splitlines() if "  whenabouts" in line][:3]
+    for step in (report, predict):
+        cli(*step, cwd=tmp_path)
+    assert (tmp_path / "report.html").exists()
+    assert json.loads(cli(*evaluate, "--json", cwd=tmp_path).stdout) == result["test"]
