@@ -35,6 +35,7 @@ def _own_cache_and_store(common_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WHENABOUTS_CACHE", str(common_folder / "cache"))
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{common_folder}/mlflow/mlflow.db")
+        patch.setenv("PYTHONPATH", str(Path(__file__).parent / "startup"), prepend=os.pathsep)
         patch.setenv("OMP_NUM_THREADS", "1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.delenv("RAY_ADDRESS", raising=False)
