@@ -96,8 +96,9 @@ def main(benchmarks: Mapping[str, Benchmark], description: str | None) -> None:
     parser.add_argument("--only", nargs="+", choices=list(benchmarks), default=list(benchmarks))
     parser.add_argument("--processes", type=int, default=local_cpus(), help="0 shows the runs that have finished")
     arguments = parser.parse_args()
-    prepare_charades()
     for name in arguments.only:
+        if any(cell.data.endswith("simulated") for cell in benchmarks[name].cells):
+            prepare_charades()
         if arguments.processes:
             train_all(benchmarks[name].cells, arguments.processes)
         print(f"## {name}\n\n{benchmarks[name].show()}\n", flush=True)

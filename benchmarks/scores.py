@@ -5,16 +5,17 @@ from dataclasses import replace
 from harness import Benchmark, Cell, main, table
 
 CLICKS = "labels.exact=0 labels.rest=frame"
+SPAN = "model.name=span"
 HEADLINE = ("mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
 PAPER_MODELS = ("tmlga", "ianet", "sdn", "regression", "proposal")
 
 
 def clicks() -> Benchmark:
     cells = {
-        "`window`, clicks": Cell("actions", f"method.name=window {CLICKS}"),
-        "`pfu`, clicks": Cell("actions", f"method.name=pfu {CLICKS}"),
-        "`supervised`, all spans, video hidden": Cell("actions", "method.name=supervised model.blind=true"),
-        "`supervised`, all spans": Cell("actions", "method.name=supervised"),
+        "`window`, clicks": Cell("actions", f"method.name=window {SPAN} {CLICKS}"),
+        "`pfu`, clicks": Cell("actions", f"method.name=pfu {SPAN} {CLICKS}"),
+        "`supervised`, all spans, video hidden": Cell("actions", f"method.name=supervised {SPAN} model.blind=true"),
+        "`supervised`, all spans": Cell("actions", f"method.name=supervised {SPAN}"),
     }
 
     def show() -> str:
@@ -28,7 +29,7 @@ def clicks() -> Benchmark:
 def models() -> Benchmark:
     overlap = "model.name=regression model.overlap_weight=4"
     changes = {
-        "`span`": "",
+        "`span`": SPAN,
         **{f"`{name}`": f"model.name={name}" for name in PAPER_MODELS},
         "`regression`, IoU loss": overlap,
         "`regression`, IoU loss, video hidden": f"{overlap} model.blind=true",
@@ -45,8 +46,8 @@ def models() -> Benchmark:
 def second_stages() -> Benchmark:
     cells = {
         "`viga`": Cell("actions", f"method.name=viga {CLICKS}"),
-        "`window`, `span`": Cell("actions", f"method.name=window {CLICKS}"),
-        "`pfu`, `span`": Cell("actions", f"method.name=pfu {CLICKS}"),
+        "`window`, `span`": Cell("actions", f"method.name=window {SPAN} {CLICKS}"),
+        "`pfu`, `span`": Cell("actions", f"method.name=pfu {SPAN} {CLICKS}"),
     }
     for name in PAPER_MODELS[:3]:
         cells[f"`pfu`, `{name}`"] = Cell("actions", f"method.name=pfu model.name={name} {CLICKS}")

@@ -1,20 +1,31 @@
 """One step's gradients, in a module of its own so that new processes can import it."""
 
+from dataclasses import replace
+
 import torch
 import torch.distributed as dist
 
 from helpers import first_rows, job, untrained_stages
+from whenabouts.data.crops import CropBatch
 from whenabouts.engine.loop import loss_terms, replicated
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS
 
 
+def odd(rows):
+    """So that two workers get unequal shares, and both need one of the crops."""
+    keep = slice(len(rows) - 1 + len(rows) % 2)
+    return (
+        replace(rows, row_B=rows.row_B[keep], crop_B=rows.crop_B[keep]) if isinstance(rows, CropBatch) else rows[keep]
+    )
+
+
 def gradients(data):
-    """Of one step of every stage of every method and model. The batch is odd, so two workers get unequal shares."""
+    """Of one step of every stage of every method and model."""
     found = {}
-    for method, model in [*((method, "span") for method in METHODS), *(("s4tlg", model) for model in MODELS)]:
+    for method, model in [*((method, "pyramid") for method in METHODS), *(("s4tlg", model) for model in MODELS)]:
         for stage in untrained_stages(job(method, data) | {"model.name": model}):
-            replica, rows = replicated(stage), first_rows(stage)[:-1]
+            replica, rows = replicated(stage), odd(first_rows(stage))
             torch.manual_seed(1)
             sum(loss_terms(stage, replica, rows).values()).backward()
             used = {name: weight.grad for name, weight in stage.named_parameters() if weight.grad is not None}

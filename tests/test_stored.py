@@ -17,12 +17,14 @@ from whenabouts.models import MODELS
 from whenabouts.runs.folder import RunFolder
 
 STORED = Path(__file__).parent / "stored"
-CASES = [*(f"{method}/span" for method in METHODS), *(f"supervised/{model}" for model in MODELS if model != "span")]
+CASES = [*(f"{method}/{model}" for method in METHODS for model in ("span", "pyramid"))]
+CASES += [f"supervised/{model}" for model in MODELS if model not in ("span", "pyramid")]
 
 
 def curves(case, data):
     method, model = case.split("/")
-    history = fitted(job(method, data) | {"model.name": model}).history
+    earlier = {"method.teacher": "posterior", "method.draws": 16} if case == "mixed/span" else {}
+    history = fitted(job(method, data) | {"model.name": model} | earlier).history
     return {f"{e.stage} {e.number} {name}": v for e in history for name, v in e.metrics.items() if "loss." in name}
 
 

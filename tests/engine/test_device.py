@@ -23,7 +23,9 @@ def without_values(value):
     return value.to("meta") if isinstance(value, torch.Tensor) else value
 
 
-@pytest.mark.parametrize(("method", "model"), [*((m, "span") for m in METHODS), *(("supervised", m) for m in MODELS)])
+@pytest.mark.parametrize(
+    ("method", "model"), [*((m, "pyramid") for m in METHODS), *(("supervised", m) for m in MODELS)]
+)
 def test_a_step_never_reads_a_value_back_from_the_device(method, model, data):
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises on them."""
     for stage in list(untrained_stages(job(method, data) | {"model.name": model})):

@@ -84,7 +84,9 @@ def test_the_length_prior_tells_seconds_from_shares(length, expected):
 
 @pytest.mark.parametrize(("share", "pull"), [(0, 0.25), (0.05, 0.25 * (1 - 2 / 48 / 0.1)), (0.5, 0)])
 def test_exact_spans_take_over_from_the_prior(share, pull, data):
-    assert next(untrained_stages(data | {"labels.exact": share})).pull == pytest.approx(pull)
+    assert next(untrained_stages(data | {"labels.exact": share, "method.teacher": "posterior"})).pull == pytest.approx(
+        pull
+    )
 
 
 def test_a_file_with_every_kind_of_label_and_no_validation_rows(data, tmp_path):

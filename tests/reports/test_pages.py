@@ -76,7 +76,7 @@ def test_budgets_with_clicks_and_without_are_not_joined_in_one_line(runs, tmp_pa
     (other / "settings.yaml").write_text((other / "settings.yaml").read_text().replace("rest: frame", "rest: none"))
     against_cost, _ = comparison_page([RunFolder(Location.of(run)) for run in (*runs, other)])["charts"]
     drawing = base64.b64decode(against_cost.uri.partition(",")[2]).decode()
-    assert [drawing.count(f">mixed, span, rest={rest}<") for rest in ("frame", "none")] == [1, 1]
+    assert [drawing.count(f">mixed, pyramid, rest={rest}<") for rest in ("frame", "none")] == [1, 1]
 
 
 def test_a_run_whose_data_is_gone_still_gets_a_page(runs, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from whenabouts.core.errors import InputError
-from whenabouts.runs.settings import load_settings
+from whenabouts.runs.settings import load_settings, resolve
 
 REQUIRED = ["data.train=rows.csv", "data.features=features"]
 
@@ -45,3 +45,17 @@ def test_credentials_are_never_saved():
     settings = load_settings(None, [*REQUIRED, "tracking.uri=https://me:hunter2@host/x", "data.val=s3://k:a/b@c/d"])
     assert (settings.flat()["tracking.uri"], settings.flat()["data.val"]) == ("https://host/x", "s3://c/d")
     assert b"hunter2" not in settings.to_yaml()
+
+
+@pytest.mark.parametrize(
+    ("given", "version", "expected"),
+    [
+        ({}, 2, ("pyramid", "joint")),
+        ({}, 1, ("span", "posterior")),
+        ({"model.sharpness": 9.0}, 2, ("span", "joint")),
+        ({"method.length_pull": 0.5}, 2, ("pyramid", "posterior")),
+    ],
+)
+def test_jobs_and_runs_of_format_1_keep_their_model_and_teacher(given, version, expected):
+    settings = resolve({"data.train": "/rows.csv", "data.features": "/features"} | given, version)
+    assert (settings.model.name, settings.method.teacher) == expected

@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 import torch
 
 from helpers import fitted
 from whenabouts.data.corpus import Split
-from whenabouts.scoring.controls import constant_span, window_labels, window_seconds
+from whenabouts.scoring.controls import constant_span, midpoint_labels, window_labels, window_seconds
 
 NAN = [torch.nan, torch.nan]
 
@@ -33,3 +34,13 @@ def test_the_window_method_is_its_own_control_and_says_so(data):
     result = fitted(data | {"method.name": "window", "labels.exact": 0}).result
     assert result["pseudo_labels"] == result["controls"]["window_pseudo_labels"]
     assert "The pseudo-labels do not beat a fixed window." in result["notes"]
+
+
+def test_midpoints_on_paper():
+    nan = [float("nan")] * 2
+    clips = torch.tensor([[0.6, 0.6], [0.2, 0.2], [0.5, 0.5], nan, nan, [0.2, 0.2]])
+    spans = torch.tensor([nan, nan, nan, [0.8, 1.0], nan, nan])
+    videos = np.array([0, 0, 1, 0, 0, 0])
+    found = midpoint_labels(Split(videos, videos, torch.ones(6), spans, clips))[:, :2]
+    expected = torch.tensor([[0.4, 0.75], [0, 0.4], [0, 1], [0.8, 1], nan, [0, 0.4]])
+    torch.testing.assert_close(found, expected, equal_nan=True)

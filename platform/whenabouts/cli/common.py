@@ -56,6 +56,7 @@ def show_result(result: Mapping[str, Any]) -> None:
         "  control: constant span": result["controls"]["constant"],
         "pseudo-labels": result["pseudo_labels"],
         "  control: fixed window": result["controls"]["window_pseudo_labels"],
+        "  control: midpoints": result["controls"].get("midpoint_pseudo_labels"),
     }
     if rows := [[name, *(scores[key] for key in HEADLINE)] for name, scores in parts.items() if scores]:
         show_table(["", *HEADLINE], rows)

@@ -10,11 +10,13 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Shard:
-    """One worker's share of a global batch of `total` rows: rows `rank`, `rank + workers`, ..."""
+    """One worker's share of a global batch of `total` rows. Its rows are consecutive."""
 
     total: int
     rank: int = 0
     workers: int = 1
+    part: slice | None = None
+    """Where workers do not take equal shares, as with the crops that their rows need."""
 
     @classmethod
     def of(cls, total: int) -> "Shard":
@@ -23,7 +25,7 @@ class Shard:
 
     @property
     def own(self) -> slice:
-        return slice(self.rank, None, self.workers)
+        return self.part or slice(*(self.total * rank // self.workers for rank in (self.rank, self.rank + 1)))
 
     def sum(self, values: Tensor) -> Tensor:
         """The sum over workers, with gradients."""

@@ -1,8 +1,8 @@
 """Batches: which rows go together, and their tensors on the device."""
 
-# B batch, T video steps, M words, D width.
+# B batch, V crops of videos, T video steps, M words, D width.
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,10 +12,23 @@ from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
 from whenabouts.core.spans import Timeline
 from whenabouts.data.corpus import Corpus, Split
+from whenabouts.data.crops import CropBatch
 from whenabouts.data.pack import Pack
 
 MAX_WORDS = 32
 BATCHES_A_POOL = 16
+
+
+@dataclass(frozen=True)
+class SharedVideos:
+    """How the rows of a batch share the entries of `video_BTD`, which are then (V, T, D)."""
+
+    index_B: Tensor
+    mask_VT: Tensor
+    whole_steps_V: Tensor
+    """The time steps of each crop's whole video."""
+    fold_V: Tensor | None
+    shard: Shard
 
 
 @dataclass(frozen=True)
@@ -30,10 +43,20 @@ class Inputs:
     shard: Shard
     probe_BD: Tensor | None = None
     """The sentence's embedding in the space of the video's features, where those come from an image-text model."""
+    shared: SharedVideos | None = None
+    """Set only for a built-in model that encodes a video once for all of its rows."""
+    fold_B: Tensor | None = None
+    """Each row's fold, for the parts of a model that are cross-fitted."""
 
     @property
     def mask_BT(self) -> Tensor:
         return self.timeline.mask_BT
+
+    @property
+    def videos(self) -> SharedVideos:
+        """`shared`, or else a video for each row."""
+        index_B = torch.arange(len(self.mask_BT), device=self.mask_BT.device)
+        return self.shared or SharedVideos(index_B, self.mask_BT, self.timeline.steps_B, self.fold_B, self.shard)
 
 
 @dataclass(frozen=True)
@@ -43,6 +66,14 @@ class Batch:
     inputs: Inputs
     row_B: Tensor
     video_B: Tensor
+    crop_B2: Tensor | None = None
+    """Where each row's crop starts and ends, as shares of its video."""
+
+    def in_crop(self, span_BK2: Tensor) -> Tensor:
+        """Shares of the video to shares of the crop."""
+        if self.crop_B2 is None:
+            return span_BK2
+        return (span_BK2 - self.crop_B2[:, None, :1]) / self.crop_B2.diff()[:, None]
 
 
 class Loader:
@@ -53,36 +84,70 @@ class Loader:
         self._videos, self._sentences = self._place(corpus.videos), self._place(corpus.sentences)
         self._joint_sentences = self._place(corpus.joint_sentences) if corpus.joint_sentences else None
 
-    def steps(self, split: Split) -> Indices:
-        return self.corpus.videos.lengths[split.video_N]
+    def steps(self, split: Split, rows: Indices | slice = slice(None)) -> Indices:
+        """The time steps of each row's video."""
+        return self.corpus.videos.lengths[split.video_N[rows]]
 
-    def batch(self, split: Split, rows: Indices, shard: Shard | None = None) -> Batch:
+    def batch(self, split: Split, rows: Indices | CropBatch, shard: Shard | None = None) -> Batch:
         """The shard's share of `rows`, padded to the longest of all `rows` so that workers see the same shapes."""
         shard = shard or Shard(len(rows))
-        video_B, sentence_B = split.video_N[rows], split.sentence_N[rows]
-        steps_B = self.corpus.videos.lengths[video_B]
-        vectors = min(self.corpus.sentences.lengths[sentence_B].max(), 1 + MAX_WORDS)
-        step_at_BT = self.corpus.videos.positions(video_B[shard.own], steps_B.max())
-        word_at_BM = self.corpus.sentences.positions(sentence_B[shard.own], vectors)
-        text_BMD = self._gather(self._sentences, word_at_BM)
-        own_B = torch.from_numpy(rows[shard.own])
+        if isinstance(rows, CropBatch):
+            return self._crop_batch(split, rows, shard)
+        video_B, steps_B = split.video_N[rows][shard.own], self.steps(split, rows)
+        step_at_BT = self.corpus.videos.positions(video_B, steps_B.max())
         timeline = Timeline(
             mask_BT=self._send(step_at_BT > 0),
             steps_B=self._send(torch.from_numpy(steps_B[shard.own])),
-            duration_B=self._send(split.duration_N[own_B]),
+            duration_B=self._send(split.duration_N[rows[shard.own]]),
         )
+        return self._with_sentences(self._features(step_at_BT), timeline, split, rows, shard)
+
+    def _crop_batch(self, split: Split, crops: CropBatch, shard: Shard) -> Batch:
+        rows, crop_B = crops.row_B[shard.own], crops.crop_B[shard.own]
+        own, row_V = slice(crop_B[0], crop_B[-1] + 1), crops.row_B[np.unique(crops.crop_B, return_index=True)[1]]
+        video_V = split.video_N[row_V[own]]
+        step_T = np.arange(crops.steps_V.max())
+        mask_VT = step_T < crops.steps_V[own, None]
+        step_at_VT = (self.corpus.videos.starts[video_V, None] + crops.first_V[own, None] + step_T) * mask_VT
+        steps_B, first_B, whole_B = crops.steps_V[crop_B], crops.first_V[crop_B], self.steps(split, rows)
+        index_B, crop_B2 = (
+            crop_B - crop_B[0],
+            torch.from_numpy(np.stack([first_B, first_B + steps_B], 1) / whole_B[:, None]),
+        )
+        timeline = Timeline(
+            mask_BT=self._send(torch.from_numpy(mask_VT[index_B])),
+            steps_B=self._send(torch.from_numpy(steps_B)),
+            duration_B=self._send(split.duration_N[rows] * crop_B2.diff()[:, 0].float()),
+        )
+        shared = SharedVideos(
+            *(self._send(torch.from_numpy(each)) for each in (index_B, mask_VT, self.corpus.videos.lengths[video_V])),
+            self._send(split.fold_N[row_V[own]]),
+            replace(shard, total=len(crops.steps_V), part=own),
+        )
+        batch = self._with_sentences(self._features(torch.from_numpy(step_at_VT)), timeline, split, crops.row_B, shard)
+        return replace(batch, inputs=replace(batch.inputs, shared=shared), crop_B2=self._send(crop_B2.float()))
+
+    def _features(self, step_at_BT: Tensor) -> Tensor:
+        return self._gather(self._videos, torch.zeros_like(step_at_BT) if self.blind else step_at_BT)
+
+    def _with_sentences(
+        self, video_BTD: Tensor, timeline: Timeline, split: Split, rows: Indices, shard: Shard
+    ) -> Batch:
+        own_B, sentences = rows[shard.own], self.corpus.sentences
+        vectors = min(sentences.lengths[split.sentence_N[rows]].max(), 1 + MAX_WORDS)
+        word_at_BM = sentences.positions(split.sentence_N[own_B], vectors)
+        text_BMD, joint = self._gather(self._sentences, word_at_BM), self._joint_sentences
         inputs = Inputs(
-            video_BTD=self._gather(self._videos, torch.zeros_like(step_at_BT) if self.blind else step_at_BT),
+            video_BTD=video_BTD,
             timeline=timeline,
             words_BMD=text_BMD[:, 1:],
             word_mask_BM=self._send(word_at_BM[:, 1:] > 0),
             sentence_BD=text_BMD[:, 0],
             shard=shard,
-            probe_BD=None
-            if self._joint_sentences is None
-            else self._gather(self._joint_sentences, torch.from_numpy(1 + sentence_B[shard.own])),
+            fold_B=self._send(split.fold_N[own_B]),
+            probe_BD=None if joint is None else self._gather(joint, torch.from_numpy(1 + split.sentence_N[own_B])),
         )
-        return Batch(inputs, self._send(own_B), self._send(torch.from_numpy(video_B[shard.own])))
+        return Batch(inputs, self._send(torch.from_numpy(own_B)), self._send(torch.from_numpy(split.video_N[own_B])))
 
     def _place(self, pack: Pack) -> Tensor:
         """On the GPU if the pack leaves most of it free, else memory-mapped on the host."""

@@ -4,6 +4,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,6 +19,9 @@ from whenabouts.encoders.text import TextEncoder
 from whenabouts.features.preparation import Preparation
 from whenabouts.features.source import Features
 
+GOLDEN_RATIO = 0.618034  # Its multiples spread evenly over [0, 1).
+FOLDS, FOLD_SECONDS = 12, 1800
+
 
 @dataclass(frozen=True)
 class Split:
@@ -31,6 +35,23 @@ class Split:
 
     def __len__(self) -> int:
         return len(self.video_N)
+
+    @cached_property
+    def fold_N(self) -> Tensor:
+        """For cross-fitting. The rows of a video share a fold, but each half hour of a long one counts as a video."""
+        place_N = self.span_N2.where(self.span_N2.isfinite(), self.clip_N2).mean(1).nan_to_num()
+        return (torch.from_numpy(self.video_N) + (place_N * self.duration_N / FOLD_SECONDS).long()) % FOLDS
+
+    def __add__(self, other: "Split") -> "Split":
+        videos, sentences = np.append(self.video_N, other.video_N), np.append(self.sentence_N, other.sentence_N)
+        names = ("duration_N", "span_N2", "clip_N2")
+        return Split(videos, sentences, *(torch.cat([getattr(self, name), getattr(other, name)]) for name in names))
+
+    def clips_or_stand_ins(self) -> Tensor:
+        """(N, 2): a row that has only a span gets a point in it, to check a labeller with. None is ever trained on."""
+        place_N = (0.5 + GOLDEN_RATIO * torch.arange(len(self))) % 1
+        point_N1 = self.span_N2[:, 0].lerp(self.span_N2[:, 1], place_N)[:, None]
+        return self.clip_N2.where(self.clip_N2.isfinite(), point_N1)
 
     @property
     def exact_N(self) -> Flags:
@@ -77,8 +98,14 @@ class Corpus:
                 yield preparation.prepared(features_TD, features.timing, durations[video])
 
         stamps = [[features.stamp(video), duration] for video, duration in durations.items()]
+        videos = Pack.cached([stamps, vars(features.timing), preparation.recipe], prepared)
+        if at_limit := [
+            name for name, steps in zip(durations, videos.lengths, strict=True) if steps == preparation.max_steps
+        ]:
+            longest = max(at_limit, key=durations.__getitem__)
+            preparation.warn_if_averaged(longest, len(features.read(longest)), features.timing, durations[longest])
         return cls(
-            Pack.cached([stamps, vars(features.timing), preparation.recipe], prepared),
+            videos,
             Pack.cached([text.identity, queries], lambda: text.encode(queries)),
             {video: index for index, video in enumerate(durations)},
             {query: index for index, query in enumerate(queries)},
@@ -93,6 +120,9 @@ class Corpus:
     @property
     def packs(self) -> list[Pack]:
         return [pack for pack in (self.videos, self.sentences, self.joint_sentences, self.cluster_vectors) if pack]
+
+    def sentence_vectors(self, sentence_N: Indices) -> Tensor:
+        return self.sentences.values[torch.from_numpy(self.sentences.starts[sentence_N])].float()
 
     def split(self, rows: list[Row]) -> Split:
         duration_N = np.array([row.duration for row in rows], dtype=float)

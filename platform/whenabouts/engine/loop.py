@@ -2,6 +2,7 @@
 
 import time
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
 from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.data.crops import CropBatch
 from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import REMEDY, Checkpoint, snapshot
 from whenabouts.engine.history import Epoch
@@ -42,8 +44,9 @@ def replicated(stage: Stage) -> nn.Module:
     return replica
 
 
-def loss_terms(stage: Stage, replica: nn.Module, rows: Indices) -> dict[str, Tensor]:
+def loss_terms(stage: Stage, replica: nn.Module, rows: Indices | CropBatch) -> dict[str, Tensor]:
     """This worker's terms, scaled so that their mean over workers is the mean over the global batch."""
+    rows = rows.with_at_least(Shard.of(0).workers) if isinstance(rows, CropBatch) else rows
     loader, shard = stage.task.loader, Shard.of(len(rows))
     dtype = working_type(stage.train_settings.precision, loader.device)
     batch = loader.batch(stage.task.train, rows, shard)
@@ -61,7 +64,7 @@ class Trainer:
         task, is_rank_0 = stage.task, Shard.of(0).rank == 0
         stage.to(task.loader.device).train()
         steps = len(stage.batches(np.random.default_rng(0)))
-        epochs = stage.train_settings.epochs_of(steps)
+        epochs = stage.epochs(steps)
         optimiser = Optimiser(stage, stage.train_settings, epochs * steps, task.loader.device)
         checkpoint = self._resume(stage, optimiser)
         for epoch in checkpoint.history if is_rank_0 else []:
@@ -105,7 +108,7 @@ class Trainer:
         return checkpoint
 
     def _steps(
-        self, stage: Stage, replica: nn.Module, optimiser: Optimiser, batches: list[Indices], epoch: int
+        self, stage: Stage, replica: nn.Module, optimiser: Optimiser, batches: Sequence[Indices | CropBatch], epoch: int
     ) -> dict[str, float]:
         """One pass over the batches. Returns the mean of each loss term."""
         shard, last_message = Shard.of(0), time.monotonic()

@@ -1,13 +1,17 @@
 """What is done to a video's features once, before any model sees them."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
 from whenabouts.core.arrays import Vectors
+from whenabouts.core.progress import warn
 from whenabouts.core.strict_settings import StrictSettings
 from whenabouts.features.timing import Timing, resample
+
+BLOCK_VALUES = 2**22
 
 
 class Preparation(StrictSettings):
@@ -29,8 +33,24 @@ class Preparation(StrictSettings):
         return [self.min_steps, self.max_steps, self.centre]
 
     def prepared(self, features_TD: Vectors, timing: Timing, duration: float) -> Vectors:
-        features_TD = resample(features_TD, timing, duration, self.min_steps, self.max_steps)
+        """As float16. It works on a few channels at a time, since float64 copies of a long video would be large."""
+
+        def blocks() -> Iterator[Vectors]:
+            for given_TD in np.array_split(
+                features_TD, min(features_TD.shape[1], 1 + features_TD.size // BLOCK_VALUES), axis=1
+            ):
+                block_TD = resample(given_TD, timing, duration, self.min_steps, self.max_steps)
+                yield block_TD - block_TD.mean(axis=0, dtype=np.float64) if self.centre else block_TD
+
         if not self.centre:
-            return features_TD
-        change_TD = features_TD - features_TD.mean(axis=0, dtype=np.float64)
-        return change_TD / (change_TD.std() + 1e-5)
+            return np.hstack([block_TD.astype(np.float16) for block_TD in blocks()])
+        squares, count = np.sum([(np.square(block_TD).sum(), block_TD.size) for block_TD in blocks()], axis=0)
+        return np.hstack([(block_TD / (np.sqrt(squares / count) + 1e-5)).astype(np.float16) for block_TD in blocks()])
+
+    def warn_if_averaged(self, video: str, steps: int, timing: Timing, duration: float) -> None:
+        if (steps := len(timing.edges(steps, duration)) - 1) > self.max_steps:
+            warn(
+                f"Videos of over model.max_steps={self.max_steps} time steps are averaged down to that many. That "
+                f"leaves {duration / self.max_steps:.3g} s a step in {video}, whose own are {duration / steps:.3g} s, "
+                "and shorter moments are lost. The default method and model keep the full resolution."
+            )

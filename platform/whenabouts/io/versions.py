@@ -6,7 +6,7 @@ from whenabouts.core.errors import InputError
 from whenabouts.io.location import Location
 
 RUN_FORMAT = 2
-"""Of runs and campaigns. Format 1 drew its held-out videos from the seed."""
+"""Of runs and campaigns. Format 1 drew its held-out videos from the seed, and had another default model."""
 
 
 def write_versioned(file: Location, content: dict[str, Any], version: int = 1) -> None:

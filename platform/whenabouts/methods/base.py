@@ -2,8 +2,9 @@
 
 # N rows, B batch, K ranked spans. Spans are shares of the video; a trailing 3 is (start, end, confidence).
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -16,6 +17,7 @@ from whenabouts.core.spans import length
 from whenabouts.core.strict_settings import Rate, StrictSettings
 from whenabouts.data.batches import Batch, Loader, shuffled_batches
 from whenabouts.data.corpus import Split
+from whenabouts.data.crops import CropBatch
 from whenabouts.models import Facts, Model, ModelSettings, build_model
 from whenabouts.models.blocks.fusion import Fusion
 from whenabouts.models.inference import ranked_spans
@@ -33,6 +35,8 @@ class TrainSettings(StrictSettings):
     """The optimiser steps to aim for in a stage where `epochs` is unset, so that a small data set gets more epochs."""
     batch_size: PositiveInt = 64
     """Rows in an optimiser step, over all workers."""
+    batch_steps: PositiveInt = 512
+    """For the `pyramid` model: a batch takes videos until it has this many time steps, or `batch_size` rows."""
     lr: PositiveFloat = 1e-3
     """AdamW's peak learning rate."""
     weight_decay: NonNegativeFloat = 0.01
@@ -72,6 +76,7 @@ class Task:
             *widths, tuple(quantiles.tolist()), float(steps_N.mean()), shape, corpus.joint_sentences is not None
         )
         model = build_model(self.model_settings, facts)
+        model.initialise(corpus, self.train, span_N2)
         if fusion:
             model.get_submodule("fusion").load_state_dict(fusion.state_dict())
         return model
@@ -87,11 +92,17 @@ class Stage(nn.Module, ABC):
     model: Model[Any] | None
     """What validation scores and the run keeps. A stage without one only makes pseudo-labels."""
 
+    share_of_epochs = 1.0
+    """Of those that the training settings give."""
+
     def __init__(self, name: str, task: Task, rows: Indices, settings: TrainSettings | None = None) -> None:
         super().__init__()
         self.name, self.task, self.rows, self.train_settings = name, task, rows, settings or task.train_settings
 
-    def batches(self, rng: np.random.Generator) -> list[Indices]:
+    def epochs(self, steps_an_epoch: int) -> int:
+        return math.ceil(self.share_of_epochs * self.train_settings.epochs_of(steps_an_epoch))
+
+    def batches(self, rng: np.random.Generator) -> Sequence[Indices | CropBatch]:
         """The training rows of each optimiser step of one epoch. Every epoch has the same number of them."""
         return shuffled_batches(self.rows, self.task.loader.steps(self.task.train), self.train_settings.batch_size, rng)
 
@@ -115,11 +126,15 @@ class Stage(nn.Module, ABC):
         """(N, 3) for the training rows, NaN where the stage has no label."""
         return None
 
+    def final_pseudo_labels(self) -> Tensor | None:
+        """Those that the run keeps, once the stage is at its best epoch."""
+        return self.pseudo_labels()
+
 
 class Method(StrictSettings, ABC):
     """A method's settings, and the stages that they describe."""
 
-    default_model: ClassVar[str] = "span"
+    default_model: ClassVar[str] = "pyramid"
     name: str
 
     @property

@@ -8,6 +8,7 @@ from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.blocks.fusion import OnFusion
 from whenabouts.models.ianet import IANet
 from whenabouts.models.proposal import Proposal
+from whenabouts.models.pyramid import Pyramid
 from whenabouts.models.regression import Regression
 from whenabouts.models.sdn import SDN
 from whenabouts.models.span import SpanModel
@@ -17,6 +18,7 @@ from whenabouts.models.viga import ViGA
 __all__ = ["Facts", "Model", "ModelSettings"]
 
 MODELS: dict[str, type[Model[Any]]] = {
+    "pyramid": Pyramid,
     "span": SpanModel,
     "tmlga": TMLGA,
     "ianet": IANet,

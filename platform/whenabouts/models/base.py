@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from whenabouts.core.strict_settings import Rate
 from whenabouts.data.batches import Inputs
+from whenabouts.data.corpus import Corpus, Split
 from whenabouts.features.preparation import Preparation
 
 Output = TypeVar("Output")
@@ -78,9 +79,15 @@ class Model(nn.Module, ABC, Generic[Output]):
     }
     """The `train.*` settings that suit this model, used where the user gives none."""
 
+    crop_steps: int | None = None
+    """Set by a built-in model that encodes a video once for all of its rows, and trains on crops of this length."""
+
     def __init__(self, settings: Any, facts: Facts) -> None:
         super().__init__()
         self.settings, self.facts = settings, facts
+
+    def initialise(self, corpus: Corpus, train: Split, span_N2: Tensor) -> None:
+        """Fits, before training, whatever has a closed form. Rows without a span have NaN."""
 
     def forward(self, inputs: Inputs) -> Output:
         return self.ground(self.encode_video(inputs), self.encode_text(inputs), inputs)

@@ -10,17 +10,17 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from whenabouts.core.spans import TINY, Timeline, length
+from whenabouts.core.spans import TINY, length
 from whenabouts.core.strict_settings import Rate
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.blocks.candidates import Candidates, SpanDistribution
+from whenabouts.models.blocks.cues import standard_scores, waves
 from whenabouts.models.blocks.layers import (
     BiLSTM,
     ChannelDropout,
     WideLinear,
     masked_log_softmax,
-    masked_mean,
     standardised,
 )
 
@@ -107,19 +107,8 @@ def _cues(inputs: Inputs) -> Tensor:
     unusual_BT = (size_BT / video_BTD.shape[2] ** 0.5).log1p() - math.log(2)
     cues = [2 * F.pad(onward_BT, (1, 0)), 2 * F.pad(onward_BT, (0, 1)), 4 * unusual_BT]
     if inputs.probe_BD is not None:
-        cues.append(_standard_scores((video_BTD @ inputs.probe_BD[..., None]).float(), inputs.mask_BT))
-    return torch.cat([_waves(inputs.timeline), torch.stack(cues, dim=2)], dim=2)
-
-
-def _standard_scores(value_BT1: Tensor, mask_BT: Tensor) -> Tensor:
-    """Over each video's own steps, since only a rise within the video says where a moment is."""
-    rise_BT1 = value_BT1 - masked_mean(value_BT1, mask_BT)[:, None]
-    return rise_BT1[..., 0] / (masked_mean(rise_BT1.square(), mask_BT) + TINY).sqrt()
-
-
-def _waves(timeline: Timeline) -> Tensor:
-    frequency = torch.arange(1, PLACES + 1, device=timeline.mask_BT.device)
-    return torch.cos(math.pi * timeline.centres()[..., None] * frequency)
+        cues.append(standard_scores((video_BTD @ inputs.probe_BD[..., None]).float(), inputs.mask_BT))
+    return torch.cat([waves(inputs.timeline.centres(), PLACES), torch.stack(cues, dim=2)], dim=2)
 
 
 def _span_scores(score_BT4: Tensor, candidates: Candidates) -> Tensor:

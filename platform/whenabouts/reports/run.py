@@ -46,6 +46,7 @@ def _score_rows(result: Result, split: str) -> list[tuple[str, Any, bool]]:
         (f"The best constant span, on the {split} rows", controls["constant"], True),
         ("Pseudo-labels, against the hidden spans", result["pseudo_labels"], False),
         ("A fixed window round each click", controls["window_pseudo_labels"], True),
+        ("The midpoints between neighbouring clicks", controls.get("midpoint_pseudo_labels"), True),
     ]
 
 
@@ -62,12 +63,13 @@ def _curves(history: list[Epoch], result: Result) -> list[plots.Chart]:
                     ys.append(value)
         return curves
 
-    window = result["controls"]["window_pseudo_labels"]
+    names = {"window_pseudo_labels": "fixed window", "midpoint_pseudo_labels": "midpoints"}
+    controls = {name: scores["mIoU"] for key, name in names.items() if (scores := result["controls"].get(key))}
     charts = [
         ("Training loss", "loss", "loss.", {}),
         ("Validation", "mIoU", "val.mIoU", {}),
         ("Validation, on clicks", "click lift", "val.click_lift", {}),
-        ("Pseudo-label quality", "mIoU", "pseudo_labels.mIoU", {"fixed window": window["mIoU"]} if window else {}),
+        ("Pseudo-label quality", "mIoU", "pseudo_labels.mIoU", controls),
     ]
     return [plots.lines(title, "epoch", y, series(name), levels) for title, y, name, levels in charts if series(name)]
 

@@ -43,7 +43,7 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         history += Trainer(scorer, callbacks).train(stage)
         seed_everything(settings.seed, stage.name, 0)  # The next stage starts alike, whether or not this one resumed.
 
-    model, label_N3 = stage.model, stage.pseudo_labels()
+    model, label_N3 = stage.model, stage.final_pseudo_labels()
     assert model is not None, "A method's last stage trains a model."
     val_QK3 = ranked_spans(model, task.loader, task.val)
     test_QK3 = ranked_spans(model, task.loader, dataset.corpus.split(scorer.test.queries))

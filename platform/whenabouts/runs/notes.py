@@ -31,6 +31,11 @@ def score_notes(result: dict[str, Any]) -> list[str]:
     for ours, control, warning in [
         (result["test"] or result["val"], controls["constant"], "The model does not beat the best constant span."),
         (result["pseudo_labels"], controls["window_pseudo_labels"], "The pseudo-labels do not beat a fixed window."),
+        (
+            result["pseudo_labels"],
+            controls["midpoint_pseudo_labels"],
+            "The pseudo-labels do not beat the midpoints between clicks.",
+        ),
     ]:
         if ours and control and ours["rows"] == control["rows"] and ours["mIoU"] <= control["mIoU"]:
             notes.append(warning)

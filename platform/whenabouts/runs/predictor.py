@@ -68,6 +68,7 @@ class Predictor:
         except ValueError as error:
             raise InputError(f"{name}: {error}.") from error
         self._refuse_other_width(features_TD.shape[1], name)
+        self._saved.settings.warn_if_averaged(name, len(features_TD), self._saved.timing, duration)
         steps_TD = self._saved.settings.prepared(features_TD, self._saved.timing, duration)
         return Video(name, duration, Pack.in_memory([steps_TD]))
 

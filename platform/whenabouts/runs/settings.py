@@ -21,6 +21,7 @@ from whenabouts.io.yaml_files import parse_yaml, read_yaml
 from whenabouts.methods import DEFAULT_METHOD, METHODS
 from whenabouts.methods.base import Method, TrainSettings
 from whenabouts.models import ModelSettings, model_class
+from whenabouts.runs.compatibility import earlier_defaults
 
 Flat = dict[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -28,6 +29,7 @@ Overrides = Sequence[str] | Mapping[str, Any]
 PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans")
 NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
 SECTIONS = ("data", "labels", "method", "model", "train", "cluster", "tracking")
+ROW_BY_ROW = ("pfu", "s4tlg", "viga")  # Their stages hold a whole video for each row, so its length must be bounded.
 FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
 
 
@@ -101,12 +103,15 @@ def given_settings(job: PathLike | None, overrides: Overrides = ()) -> Flat:
 
 def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
     """Checks dotted keys and fills in the defaults, which depend on the method and the model."""
+    given = earlier_defaults(given, given, format_version) | given
     method_name = given.get("method.name", DEFAULT_METHOD)
     if not isinstance(method_name, str) or method_name not in METHODS:
         raise InputError(f"method.name: there is no method {method_name!r}. Use one of {', '.join(METHODS)}.")
     model_name = str(given.get("model.name", METHODS[method_name].default_model))
     model = model_class(model_name)
     defaults = {f"train.{key}": value for key, value in model.train_defaults.items()}
+    if model_name == "pyramid" and (method_name in ROW_BY_ROW or given.get("method.teacher") == "posterior"):
+        defaults["model.max_steps"] = ModelSettings.model_fields["max_steps"].default
     values = defaults | given | {"method.name": method_name, "model.name": model_name}
 
     sections: dict[str, Any] = {name: Settings.model_fields[name].annotation for name in SECTIONS}

@@ -1,6 +1,6 @@
-"""The two answers that need no training: a constant span, and a fixed window round each click.
+"""The answers that need no training: a constant span, a fixed window round each click, and midpoints between clicks.
 
-Both are fitted to the exact spans that a run may see: those of its training and validation rows.
+The first two are fitted to the exact spans that a run may see: those of its training and validation rows.
 """
 
 import numpy as np
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from whenabouts.core.spans import around, covering, iou, length
 from whenabouts.data.corpus import Split, with_exact_spans
+from whenabouts.data.crops import rows_by_video
 
 MOST_ROWS = 4096
 CLICKS_A_SPAN = 9
@@ -43,6 +44,18 @@ def window_labels(train: Split, seconds: float) -> Tensor:
     """(N, 3) pseudo-labels. A window knows nothing of its own quality, so all have the same confidence."""
     window_N2 = covering(around(train.clip_N2.mean(1), seconds / train.duration_N), train.clip_N2)
     return with_exact_spans(torch.nn.functional.pad(window_N2, (0, 1), value=0.5), train)
+
+
+def midpoint_labels(train: Split) -> Tensor:
+    """(N, 3) pseudo-labels that run halfway to the video's neighbouring clicks, or else to its ends."""
+    click_N = train.clip_N2.where(train.clip_N2.isfinite(), train.span_N2).mean(1).numpy()
+    span_N2 = np.full((len(train), 2), np.nan, np.float32)
+    for rows in rows_by_video(np.flatnonzero(np.isfinite(click_N)), train.video_N):
+        click_C, place = np.unique(click_N[rows], return_inverse=True)
+        edge_C = np.concatenate([[0], (click_C[1:] + click_C[:-1]) / 2, [1]])
+        span_N2[rows] = np.stack([edge_C[place], edge_C[place + 1]], axis=1)
+    label_N2 = covering(torch.from_numpy(span_N2), train.clip_N2)
+    return with_exact_spans(torch.nn.functional.pad(label_N2, (0, 1), value=0.5), train)
 
 
 def constant_span(train: Split, val: Split) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from whenabouts.data.corpus import Split
-from whenabouts.scoring.controls import constant_span, window_labels, window_seconds
+from whenabouts.scoring.controls import constant_span, midpoint_labels, window_labels, window_seconds
 from whenabouts.scoring.hidden import HiddenSpans
 from whenabouts.scoring.validator import Validator
 
@@ -52,4 +52,5 @@ class Scorer:
         return {
             "constant": validator.scores(constant_3.expand(len(validator.queries), 1, 3)),
             "window_pseudo_labels": self.hidden.scores(window_labels(train, window_seconds(train, val))),
+            "midpoint_pseudo_labels": self.hidden.scores(midpoint_labels(train)),
         }

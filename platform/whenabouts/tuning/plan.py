@@ -6,6 +6,7 @@ from whenabouts.core.errors import InputError
 from whenabouts.core.progress import log
 from whenabouts.io.location import PathLike
 from whenabouts.io.versions import RUN_FORMAT
+from whenabouts.runs.compatibility import earlier_defaults
 from whenabouts.runs.data import RunData, check_method, load_run_data
 from whenabouts.runs.settings import Flat, Overrides, Settings, given_settings, resolve
 from whenabouts.tuning.space import CLICK_LIFT, Cell, Range, Space
@@ -39,7 +40,9 @@ class Plan:
 
     def job(self, cell: Cell, values: Flat) -> Settings:
         seed = {"seed": self.space.seeds[0]} if self.space.seeds else {}
-        return resolve(self.given | cell.changes | values | seed, self.format_version)
+        given = self.given | cell.changes | values | seed
+        keys = {*given, *(key for changes in self.space.variants.values() for key in changes)}  # All cells alike.
+        return resolve(earlier_defaults(given, keys, self.format_version) | given, self.format_version)
 
     def first(self, cell: Cell | None = None) -> Settings:
         return self.job(cell or self.space.cells()[0], self._first_values)

@@ -30,7 +30,7 @@ class ClickModel(nn.Module):
         span_N2, clip_N2 = span_N2[both_N], clip_N2[both_N]
         hit_N, room_N = holds(span_N2, clip_N2), length(span_N2) - length(clip_N2)
         place_N = ((clip_N2[:, 0] - span_N2[:, 0]) / room_N)[hit_N & (room_N > ROUNDING)]
-        count_P = _places(place_N).bincount(minlength=PLACES) + EVEN_CLICKS / PLACES
+        count_P = place_bins(place_N).bincount(minlength=PLACES) + EVEN_CLICKS / PLACES
         self.density_P = nn.Buffer(PLACES * count_P / count_P.sum())
         self.miss_rate = max(least_miss_rate, float((~hit_N).sum() / (len(hit_N) + EVEN_CLICKS)))
 
@@ -38,7 +38,7 @@ class ClickModel(nn.Module):
         """A click or clip falls where it fits inside the span, or else, rarely, anywhere. No label says nothing."""
         span_BC2, clip_B12 = candidates.span_BC2, clip_B2[:, None].nan_to_num()
         room_BC = (length(span_BC2) - length(clip_B12)).maximum(1 / candidates.timeline.steps_B[:, None])
-        inside_BC = self.density_P[_places((clip_B12[..., 0] - span_BC2[..., 0]) / room_BC)] / room_BC
+        inside_BC = self.density_P[place_bins((clip_B12[..., 0] - span_BC2[..., 0]) / room_BC)] / room_BC
         density_BC = (1 - self.miss_rate) * holds(span_BC2, clip_B12) * inside_BC + self.miss_rate
         return density_BC.log() * clip_B2[:, :1].isfinite()
 
@@ -72,7 +72,7 @@ class LengthPrior(nn.Module):
         return (self.log_p_L - (believed_BL + 1e-12).log()).gather(1, bin_BC)
 
 
-def _places(place: Tensor) -> Tensor:
+def place_bins(place: Tensor) -> Tensor:
     return (PLACES * place).clamp(0, PLACES - 1).long()
 
 

@@ -1,6 +1,6 @@
-"""A teacher learns from every label through its own posterior. The run's model then learns from that posterior."""
+"""Models that train on draws from each row's posterior, so that they learn its doubt as well."""
 
-# N rows, B batch, C candidates, K draws. Spans are shares of the video; a trailing 3 adds a confidence.
+# N rows, B batch, K draws. Spans are shares of the video; a trailing 3 adds a confidence.
 
 import math
 from dataclasses import replace
@@ -8,96 +8,75 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from whenabouts.core.spans import rank
 from whenabouts.data.batches import Batch
-from whenabouts.data.corpus import with_exact_spans
-from whenabouts.methods.base import Stage, Task
-from whenabouts.methods.mixed.evidence import ClickModel, LengthPrior, holds
+from whenabouts.methods.base import Task
+from whenabouts.methods.mixed.joint.chain import best_span
 from whenabouts.methods.mixed.settings import MixedSettings
 from whenabouts.methods.supervised import SpanStage
-from whenabouts.models.blocks.candidates import SpanDistribution
-from whenabouts.models.inference import map_rows
-from whenabouts.models.span import SpanModel, SpanSettings
-from whenabouts.scoring.controls import window_labels, window_seconds
-
-WATCHED_ROWS = 1024  # Labelling every row after every epoch would take a third as long as training.
-
-
-class PosteriorStage(Stage):
-    """Trains the teacher on its own posterior."""
-
-    model: SpanModel
-
-    def __init__(self, settings: MixedSettings, task: Task) -> None:
-        train = task.train
-        rows, usual = np.flatnonzero(train.exact_N | train.clicked_N), task.train_settings
-        # Trained for longer, a teacher learns each click by heart, and its posterior loses its doubt.
-        epochs = math.ceil(usual.epochs_of(math.ceil(len(rows) / usual.batch_size)) / 2)
-        super().__init__("posterior", task, rows, usual.model_copy(update={"epochs": epochs}))
-        if not isinstance(task.model_settings, SpanSettings):  # Only this model gives every span a probability.
-            task = replace(task, model_settings=SpanSettings(name="span"))
-        model = task.new_model(window_labels(train, window_seconds(train, task.val))[:, :2])
-        assert isinstance(model, SpanModel)
-        self.settings, self.model = settings, model
-        self.lengths, self.clicks = LengthPrior(train, task.val), ClickModel(train, task.val, settings.miss_rate)
-        self.pull = settings.length_pull * max(0.0, 1 - train.exact_N[self.rows].mean() / settings.anchoring_share)
-        self.span_N2, self.clip_N2 = nn.Buffer(train.span_N2.clone()), nn.Buffer(train.clip_N2.clone())
-        self.unknown = np.flatnonzero(~train.exact_N)
-
-    def posterior(self, belief: SpanDistribution, row_B: Tensor) -> SpanDistribution:
-        """q(s) ∝ p(s) · (π(ℓ) / p(ℓ))^γ · P(click | s)."""
-        belief = replace(belief, log_p_BC=belief.log_p_BC.detach())
-        evidence_BC = self.clicks.log_likelihood(belief.candidates, self.clip_N2[row_B])
-        if self.pull:
-            evidence_BC = evidence_BC + self.pull * self.lengths.log_correction(belief)
-        return belief.given(evidence_BC)
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        belief, span_B2 = self.model(batch.inputs), self.span_N2[batch.row_B]
-        exact_BC = belief.candidates.near(span_B2.nan_to_num()[:, None], self.model.settings.sharpness)
-        target_BC = exact_BC.where(span_B2[:, :1].isfinite(), self.posterior(belief, batch.row_B).log_p_BC.exp())
-        return {"span": belief.cross_entropy(target_BC)}
-
-    def pseudo_labels(self) -> Tensor:
-        """Pseudo-labels for an even sample of the rows."""
-        watched = self.unknown[:: len(self.unknown) // WATCHED_ROWS + 1]
-        label_N3 = self.span_N2.new_full((len(self.span_N2), 3), torch.nan)
-        label_N3[watched] = map_rows(self, self._label, self.task.loader, self.task.train, (3,), watched)
-        return with_exact_spans(label_N3, self.task.train)
-
-    def labels_and_draws(self) -> tuple[Tensor, Tensor]:
-        """Every row's (N, 3) pseudo-label, and (N, K, 2) spans that stand for its posterior."""
-        count = self.settings.draws
-
-        def answer(batch: Batch) -> Tensor:
-            posterior = self.posterior(self.model(batch.inputs), batch.row_B)
-            label_B3 = _best_span(posterior, self.clip_N2[batch.row_B])
-            return torch.cat([label_B3, label_B3[:, :2] if count == 1 else posterior.draws(count).flatten(1)], dim=1)
-
-        found_N_ = torch.cat([self.span_N2, torch.ones_like(self.span_N2[:, :1]), self.span_N2.repeat(1, count)], dim=1)
-        found_N_[self.unknown] = map_rows(
-            self, answer, self.task.loader, self.task.train, (3 + 2 * count,), self.unknown
-        )
-        return found_N_[:, :3], found_N_[:, 3:].unflatten(1, (count, 2))
-
-    def _label(self, batch: Batch) -> Tensor:
-        return _best_span(self.posterior(self.model(batch.inputs), batch.row_B), self.clip_N2[batch.row_B])
+from whenabouts.models.blocks.span_pyramid import SpanPyramid
+from whenabouts.models.inference import map_outputs
+from whenabouts.models.pyramid import Pyramid, PyramidSettings
 
 
 class StudentStage(SpanStage):
-    """Trains the run's model on spans drawn from the teacher's posterior."""
+    """The run's model, on every row that has draws."""
 
-    def __init__(self, task: Task, label_N3: Tensor, draw_NK2: Tensor) -> None:
-        super().__init__("full", task, label_N3)
-        self.draw_NK2 = nn.Buffer(draw_NK2, persistent=False)  # A resumed run makes them again from the teacher.
+    label_N3: Tensor
+
+    def __init__(self, name: str, settings: MixedSettings, task: Task, label_N3: Tensor, draw_NK2: Tensor) -> None:
+        super().__init__(name, task, label_N3)
+        self.settings = settings
+        self.draw_NK2 = nn.Buffer(draw_NK2, persistent=False)  # A resumed run makes them again.
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return self.model.mean_losses(self.model(batch.inputs), self.draw_NK2[batch.row_B], batch.inputs)
+        draw_BK2, label_B12 = batch.in_crop(self.draw_NK2[batch.row_B]), batch.in_crop(self.span_N2[batch.row_B, None])
+        is_seen_BK1 = (draw_BK2[..., :1] < 1) & (draw_BK2[..., 1:] > 0)  # A crop holds the label, but not every draw.
+        draw_BK2, output = draw_BK2.where(is_seen_BK1, label_B12), self.model(batch.inputs)
+        if not (isinstance(self.model, Pyramid) and (alpha := self.settings.self_weight)):
+            return self.model.mean_losses(output, draw_BK2, batch.inputs)
+        # -log E[p^α] / α, whose gradient weighs each draw by p^α.
+        log_p_BK = self.model.log_likelihoods(output, draw_BK2, batch.inputs)
+        return {"span": (math.log(log_p_BK.shape[1]) - (alpha * log_p_BK).logsumexp(1)) / alpha}
+
+    def final_pseudo_labels(self) -> Tensor | None:
+        """Those of the clicks are chosen again, from the draws as the trained model weighs them."""
+        rows, alpha = np.flatnonzero(self.task.train.partial_N), self.settings.self_weight
+        if not (isinstance(self.model, Pyramid) and alpha and self.settings.teacher == "joint"):
+            return self.label_N3
+
+        def read(belief: SpanPyramid, batch: Batch) -> Tensor:
+            draw_BK2 = self.draw_NK2[batch.row_B]
+            return best_span(draw_BK2, (alpha * belief.log_p(draw_BK2)).softmax(1))
+
+        label_N3 = self.label_N3.clone()
+        label_N3[rows] = map_outputs(self.model, read, self.task.loader, self.task.train, (3,), rows).cpu()
+        return label_N3
 
 
-def _best_span(posterior: SpanDistribution, clip_B2: Tensor) -> Tensor:
-    """(B, 3): the span that holds the click and has the highest expected IoU, which is its confidence."""
-    allowed_BC = holds(posterior.candidates.span_BC2, clip_B2[:, None]) | clip_B2[:, :1].isnan()
-    score_BC = posterior.expected_iou()
-    return rank(posterior.candidates.span_BC2, score_BC - 2.0 * ~allowed_BC, 1)[:, 0].clamp(min=0)
+class TeacherStage(StudentStage):
+    """A `pyramid` model that learns from the labelled rows, and then labels the others."""
+
+    share_of_epochs = 0.5
+
+    def __init__(self, settings: MixedSettings, task: Task, label_N3: Tensor, draw_NK2: Tensor) -> None:
+        if not isinstance(task.model_settings, PyramidSettings):
+            task = replace(task, model_settings=PyramidSettings(name="pyramid", blind=task.model_settings.blind))
+        super().__init__("teacher", settings, task, label_N3, draw_NK2)
+
+    def pseudo_labels(self) -> None:
+        """It makes its labels once, when it has finished."""
+
+    def labels_and_draws(self) -> tuple[Tensor, Tensor]:
+        """Its own labels, with those of the unlabelled rows filled in."""
+        count, rows = self.draw_NK2.shape[1], np.flatnonzero(self.label_N3[:, 0].isnan().cpu())
+
+        def read(belief: SpanPyramid, _batch: Batch) -> Tensor:
+            label_B13 = belief.best(1)
+            return torch.cat([label_B13, label_B13 if count == 1 else F.pad(belief.draws(count), (0, 1))], dim=1)
+
+        found_UK3 = map_outputs(self.model, read, self.task.loader, self.task.train, (1 + count, 3), rows).cpu()
+        label_N3, draw_NK2 = self.label_N3.clone(), self.draw_NK2.cpu().clone()
+        label_N3[rows], draw_NK2[rows] = found_UK3[:, 0], found_UK3[:, 1:, :2]
+        return label_N3, draw_NK2

@@ -25,7 +25,6 @@ from whenabouts.models.inference import map_rows
 from whenabouts.scoring.controls import window_seconds
 
 AUGMENT_DROPOUT = 0.3
-GOLDEN_RATIO = 0.618034  # Its multiples spread evenly over [0, 1).
 
 
 @dataclass(frozen=True)
@@ -137,7 +136,7 @@ class PartialStage(Stage):
 
     def answer(self, split: Split) -> Tensor:
         """Each labelled row's event, scored by its likeness to the query. Validation rows show their clicks only."""
-        clip_N2 = _clicks_or_stand_ins(split).to(self.label_N3.device)
+        clip_N2 = split.clips_or_stand_ins().to(self.label_N3.device)
 
         def detect(batch: Batch) -> Tensor:
             clip_B2 = clip_N2[batch.row_B]
@@ -152,10 +151,3 @@ class PartialStage(Stage):
 
     def pseudo_labels(self) -> Tensor:
         return self.label_N3
-
-
-def _clicks_or_stand_ins(split: Split) -> Tensor:
-    """A row that has only a span is validated from a point in it. The branch never trains on such a point."""
-    place_N = (0.5 + GOLDEN_RATIO * torch.arange(len(split))) % 1
-    point_N1 = split.span_N2[:, 0].lerp(split.span_N2[:, 1], place_N)[:, None]
-    return split.clip_N2.where(split.clip_N2.isfinite(), point_N1)

@@ -8,6 +8,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from whenabouts.core.quantiles import quantile_indices
 from whenabouts.core.spans import TINY, Timeline, iou, rank
 from whenabouts.models.blocks.layers import IMPOSSIBLE, masked_log_softmax
 
@@ -75,9 +76,7 @@ class SpanDistribution:
 
     def draws(self, count: int) -> Tensor:
         """(B, K, 2): spans at evenly spaced quantiles, which stand for the distribution with no random noise."""
-        cumulative_BC = self.log_p_BC.exp().cumsum(1)
-        quantile_BK = (torch.arange(count, device=cumulative_BC.device) + 0.5) / count * cumulative_BC[:, -1:]
-        return self.candidates.span_BC2.take_along_dim(torch.searchsorted(cumulative_BC, quantile_BK)[..., None], dim=1)
+        return self.candidates.span_BC2.take_along_dim(quantile_indices(self.log_p_BC.exp(), count)[..., None], dim=1)
 
     def best(self, count: int) -> Tensor:
         """(B, K, 3): spans ranked and scored by their expected IoU, which beats the most probable span."""

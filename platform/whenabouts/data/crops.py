@@ -1,0 +1,89 @@
+"""Batches of whole videos or crops of them, each with all the rows that lie in it."""
+
+# B rows of a batch, V its crops, N rows of a split. Positions and lengths are time steps.
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from whenabouts.core.arrays import Indices
+
+CROPS_A_POOL = 128
+
+
+class Crop(NamedTuple):
+    rows: Indices
+    first: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class CropBatch:
+    row_B: Indices
+    crop_B: Indices
+    """Each row's crop. The rows of a crop are consecutive."""
+    first_V: Indices
+    steps_V: Indices
+
+    @classmethod
+    def of(cls, crops: list[Crop]) -> Self:
+        rows, firsts, steps = zip(*crops, strict=True)
+        crop_B = np.repeat(np.arange(len(crops)), list(map(len, rows)))
+        return cls(np.concatenate(rows), crop_B, np.array(firsts), np.array(steps))
+
+    def __len__(self) -> int:
+        return len(self.row_B)
+
+    def with_at_least(self, rows: int) -> Self:
+        """Every row repeated alike, which leaves their mean as it is, so that each of that many workers has one."""
+        times = -(-rows // len(self))
+        return replace(self, row_B=self.row_B.repeat(times), crop_B=self.crop_B.repeat(times))
+
+
+def rows_by_video(rows: Indices, video_N: Indices) -> list[Indices]:
+    order = rows[np.argsort(video_N[rows], kind="stable")]
+    return np.split(order, np.flatnonzero(np.diff(video_N[order])) + 1) if len(rows) else []
+
+
+def random_crops(
+    rows: Indices, span_N2: Indices, steps: int, crop_steps: int, rng: np.random.Generator
+) -> Iterator[Crop]:
+    """Crops of one video that between them hold each row's span once. A crop grows to twice a longer span."""
+    rows = rows[np.argsort(span_N2[rows, 0], kind="stable")]
+    while len(rows):
+        start, end = span_N2[rows[0]].tolist()
+        size = min(steps, max(crop_steps, 2 * (end - start)))
+        first = int(np.clip(rng.integers(end - size, start + 1), 0, steps - size))
+        is_inside = span_N2[rows, 1] <= first + size
+        yield Crop(rows[is_inside], first, size)
+        rows = rows[~is_inside]
+
+
+def training_batches(crops: list[Crop], most_rows: int, most_steps: int, rng: np.random.Generator) -> list[CropBatch]:
+    """A batch takes crops until it has `most_rows` rows or `most_steps` steps. Those of like length go together."""
+    parts = [
+        crop._replace(rows=rows)
+        for crop in crops
+        for rows in np.array_split(rng.permutation(crop.rows), -(-len(crop.rows) // most_rows))
+    ]
+    shuffled = [parts[index] for index in rng.permutation(len(parts))]
+    batches: list[list[Crop]] = [[]]
+    for first in range(0, len(shuffled), CROPS_A_POOL):
+        for crop in sorted(shuffled[first : first + CROPS_A_POOL], key=lambda crop: crop.steps):
+            last = batches[-1]
+            if sum(len(each.rows) for each in last) >= most_rows or sum(each.steps for each in last) >= most_steps:
+                batches.append([])
+            batches[-1].append(crop)
+    return [CropBatch.of(batches[index]) for index in rng.permutation(len(batches))]
+
+
+def whole_video_batches(video_N: Indices, steps_N: Indices, most_steps: int) -> list[Indices]:
+    """Every row once, by video. A batch is one video, or else has at most `most_steps` padded steps over its rows."""
+    batches: list[list[int]] = []
+    for rows in sorted(rows_by_video(np.arange(len(video_N)), video_N), key=lambda rows: steps_N[rows[0]]):
+        if not batches or (len(batches[-1]) + len(rows)) * steps_N[rows[0]] > most_steps:
+            batches.append([])
+        batches[-1] += rows.tolist()
+    return [np.array(sorted(rows, key=lambda row: video_N[row])) for rows in batches]

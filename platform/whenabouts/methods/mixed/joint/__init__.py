@@ -1,0 +1,1 @@
+"""Labels the clicks of a video together. docs/mixed.md has the equations."""

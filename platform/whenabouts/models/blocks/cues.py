@@ -1,0 +1,58 @@
+"""What each time step has without any weights: its place, and how it differs from its neighbours."""
+
+# B batch, T steps, D width.
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from whenabouts.core.spans import TINY
+from whenabouts.models.blocks.layers import masked_mean
+
+CHANGE_WINDOWS = (1, 2, 4, 8)
+CHANGE_CUES = 1 + 2 * len(CHANGE_WINDOWS)
+
+
+def change_cues(video_BTD: Tensor) -> Tensor:
+    """(B, T, CHANGE_CUES): how unusual a step is, and how alike the windows before and after each of its edges are."""
+    cues = [4 * ((torch.linalg.vector_norm(video_BTD, dim=2) / video_BTD.shape[2] ** 0.5).log1p() - math.log(2))]
+    for alike_BT in likeness_across_edges(video_BTD, CHANGE_WINDOWS):
+        cues += [2 * alike_BT, 2 * shifted(alike_BT, -1)]
+    return torch.stack(cues, dim=2)
+
+
+def likeness_across_edges(video_BTD: Tensor, windows: tuple[int, ...]) -> list[Tensor]:
+    """(B, T) for windows of 1, 2, 4, ... steps: the cosine of the window that a step begins and the one before it."""
+    after_BTD, before_BTD, found = video_BTD, shifted(video_BTD, 1), []
+    for window in windows:
+        if half := window // 2:
+            after_BTD, before_BTD = after_BTD + shifted(after_BTD, -half), before_BTD + shifted(before_BTD, half)
+        sizes_BT = torch.linalg.vector_norm(after_BTD, dim=2) * torch.linalg.vector_norm(before_BTD, dim=2)
+        found.append(torch.linalg.vecdot(after_BTD, before_BTD) / (sizes_BT + TINY))
+    return found
+
+
+def waves(share_: Tensor, count: int) -> Tensor:
+    """(..., count): cosines that tell where in its video a time lies."""
+    return torch.cos(math.pi * share_[..., None] * torch.arange(1, count + 1, device=share_.device))
+
+
+def shifted(x_BT_: Tensor, steps: int) -> Tensor:
+    """Later by that many steps, or earlier if negative, with zeros where nothing was."""
+    steps = max(-x_BT_.shape[1], min(steps, x_BT_.shape[1]))
+    return F.pad(x_BT_, (0, 0) * (x_BT_.dim() - 2) + (steps, -steps))
+
+
+def smoothed(x_BT_: Tensor) -> Tensor:
+    """A bell of nine steps, as one mean of three after another."""
+    for gap in (1, 3):
+        x_BT_ = (shifted(x_BT_, gap) + x_BT_ + shifted(x_BT_, -gap)) / 3
+    return x_BT_
+
+
+def standard_scores(value_BT1: Tensor, mask_BT: Tensor) -> Tensor:
+    """Over each video's own steps, since only a rise within the video says where a moment is."""
+    rise_BT1 = value_BT1 - masked_mean(value_BT1, mask_BT)[:, None]
+    return rise_BT1[..., 0] / (masked_mean(rise_BT1.square(), mask_BT) + TINY).sqrt()

@@ -1,0 +1,106 @@
+"""A linear discriminant of frames for any sentence, fitted in closed form.
+
+A sentence q scores the frame x as qᵀ Σ_q⁻¹ (Σ_rows q_r m_rᵀ) Σ_x⁻¹ x, where m_r is the mean frame of row r's moment.
+Each fold also gets the discriminant of the other folds, so a training row is scored as a new video would be.
+"""
+
+# N rows, B batch, T steps, D feature width, W text width, E whitened sentence width, F folds, P prototypes.
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.core.arrays import Indices
+from whenabouts.data.corpus import FOLDS
+from whenabouts.data.pack import Pack
+from whenabouts.models.blocks.layers import IMPOSSIBLE
+
+SENTENCE_RANK, PROTOTYPES = 160, 160
+RIDGE = 0.3  # As a share of the mean variance, of frames and of sentences alike.
+COVARIANCE_STEPS = 2**15
+SHARPNESS = 2.0
+
+
+class Discriminant(nn.Module):
+    def __init__(self, video_width: int, text_width: int) -> None:
+        super().__init__()
+        rank = min(SENTENCE_RANK, text_width)
+        self.mean_W, self.whitening_WE = nn.Buffer(torch.zeros(text_width)), nn.Buffer(torch.zeros(text_width, rank))
+        self.weight_ED = nn.Buffer(torch.zeros(rank + 1, video_width))
+        self.covariance_EE = nn.Buffer(torch.zeros(rank + 1, rank + 1))
+        self.prototype_PE, self.log_share_P = (
+            nn.Buffer(torch.zeros(PROTOTYPES, rank + 1)),
+            nn.Buffer(torch.zeros(PROTOTYPES)),
+        )
+        # Only training needs these, and a resumed run fits them again.
+        self.weight_FED = nn.Buffer(torch.zeros(FOLDS, rank + 1, video_width), persistent=False)
+        self.covariance_FEE = nn.Buffer(torch.zeros(FOLDS, rank + 1, rank + 1), persistent=False)
+
+    @torch.no_grad()
+    def fit(self, sentence_NW: Tensor, moment_ND: Tensor, fold_N: Tensor, covariance_DD: Tensor) -> None:
+        unit_NW = F.normalize(sentence_NW)
+        self.mean_W.copy_(unit_NW.mean(0))
+        variance_W, axis_WW = torch.linalg.eigh(_covariance(unit_NW - self.mean_W).double())
+        whitening_WW = axis_WW / (variance_W.clamp(min=0) + RIDGE * variance_W.mean() + 1e-6).sqrt()
+        self.whitening_WE.copy_(whitening_WW[:, -self.whitening_WE.shape[1] :])
+
+        ridge_DD = (RIDGE * covariance_DD.diagonal().mean() + 1e-6) * torch.eye(len(covariance_DD))
+        direction_ND = torch.linalg.solve(covariance_DD + ridge_DD, moment_ND.T).T
+        query_NE = self.whitened(sentence_NW)
+        own_FED = torch.stack([query_NE[fold_N == fold].T @ direction_ND[fold_N == fold] for fold in range(FOLDS)])
+        self.weight_ED.copy_(own_FED.sum(0))
+        self.weight_FED.copy_(self.weight_ED - own_FED)
+        self.covariance_EE.copy_(self.weight_ED @ covariance_DD @ self.weight_ED.T)
+        self.covariance_FEE.copy_(self.weight_FED @ covariance_DD @ self.weight_FED.mT)
+
+        distinct_SW = sentence_NW.unique(dim=0)
+        chosen_PW = distinct_SW[
+            torch.linspace(0, len(distinct_SW) - 1, min(PROTOTYPES, len(distinct_SW))).round().long()
+        ]
+        self.prototype_PE.copy_(F.pad(self.whitened(chosen_PW), (0, 0, 0, PROTOTYPES - len(chosen_PW))))
+        self.log_share_P.copy_(
+            torch.where(torch.arange(PROTOTYPES) < len(chosen_PW), -math.log(len(chosen_PW)), IMPOSSIBLE)
+        )
+
+    def whitened(self, sentence_BW: Tensor) -> Tensor:
+        """The last entry is 1, and stands for what all moments have in common."""
+        return F.pad((F.normalize(sentence_BW) - self.mean_W) @ self.whitening_WE, (0, 1), value=1.0)
+
+    def frames(self, video_VTD: Tensor, fold_V: Tensor | None) -> Tensor:
+        """(V, T, E): frames in the space of the sentences. Given folds, each video's own labels are left out."""
+        return video_VTD @ (self.weight_ED if fold_V is None else self.weight_FED[fold_V]).mT
+
+    def queries(self, sentence_BW: Tensor, fold_B: Tensor | None) -> Tensor:
+        """(B, E), scaled so that a sentence's scores have a variance of 1 over all frames."""
+        return self._scaled(self.whitened(sentence_BW)[:, None], fold_B)[:, 0]
+
+    def background(self, frame_VTE: Tensor, fold_V: Tensor | None) -> Tensor:
+        """(V, T): a soft maximum of the prototype sentences' scores. It is what a sentence must beat."""
+        score_VTP = frame_VTE @ self._scaled(self.prototype_PE, fold_V).mT
+        return (SHARPNESS * score_VTP + self.log_share_P).logsumexp(2) / SHARPNESS
+
+    def _scaled(self, query_BPE: Tensor, fold_B: Tensor | None) -> Tensor:
+        covariance_BEE = self.covariance_EE if fold_B is None else self.covariance_FEE[fold_B]
+        return query_BPE / (((query_BPE @ covariance_BEE) * query_BPE).sum(-1, keepdim=True) + 1e-12).sqrt()
+
+
+def frame_covariance(videos: Pack) -> Tensor:
+    """(D, D), of evenly spaced steps."""
+    return _covariance(videos.values[1 :: len(videos.values) // COVARIANCE_STEPS + 1].float())
+
+
+def _covariance(value_ND: Tensor) -> Tensor:
+    return value_ND.T @ value_ND / len(value_ND)
+
+
+def mean_frames(videos: Pack, video_N: Indices, span_N2: Tensor) -> Tensor:
+    """(N, D): the mean of the steps that each span touches, or zero if it lies outside the video."""
+    steps_N1 = videos.lengths[video_N, None]
+    position_N2 = (span_N2.cpu().numpy() * steps_N1).clip(0, steps_N1)
+    first_N, end_N = np.floor(position_N2[:, 0] + 0.25), np.ceil(position_N2[:, 1] - 0.25)
+    first_N, end_N = ((each + videos.starts[video_N]).astype(int).tolist() for each in (first_N, end_N))
+    steps = (videos.values[first:end] for first, end in zip(first_N, end_N, strict=True))
+    return torch.stack([step_TD.sum(0, dtype=torch.float32) / max(1, len(step_TD)) for step_TD in steps])

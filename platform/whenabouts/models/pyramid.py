@@ -1,0 +1,215 @@
+"""The default model: it encodes a video once, and gives every span of it a probability for each sentence."""
+
+# B rows, V videos or crops, T steps, D width, N context width, E discriminant width, K spans.
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from whenabouts.core.spans import Timeline
+from whenabouts.core.strict_settings import Rate
+from whenabouts.data.batches import Inputs
+from whenabouts.data.corpus import Corpus, Split
+from whenabouts.models.base import Facts, Model, ModelSettings
+from whenabouts.models.blocks.cues import CHANGE_CUES, change_cues, shifted, smoothed, standard_scores, waves
+from whenabouts.models.blocks.discriminant import Discriminant, frame_covariance, mean_frames
+from whenabouts.models.blocks.layers import ChannelDropout, standardised
+from whenabouts.models.blocks.span_pyramid import SpanPyramid
+
+PLACES, LINEAR_PLACES, PLACE_GAIN = 8, 4, 2.0
+EVIDENCE = 5
+KNOTS = 40  # The length prior is piecewise linear in log seconds, with two knots an octave from 0.25 s.
+TARGETS = 16
+FLOAT32_STEPS = 4096  # Past this, a running sum in float32 would lose the differences between its steps.
+
+
+class PyramidSettings(ModelSettings):
+    min_steps: PositiveInt = 16
+    max_steps: PositiveInt = 2**20
+    width: int = Field(96, ge=2)
+    """The channels in which a time step is matched with the sentence."""
+    context_width: int = Field(64, ge=2)
+    """The channels in which the matches are followed through time."""
+    dilations: list[PositiveInt] = Field([1, 3, 9])
+    """One residual convolution over time for each."""
+    dropout: Rate = 0.3
+    """Dropout on the sentence's channels."""
+    input_dropout: Rate = 0.3
+    """Dropout on the video's features."""
+    match_dropout: Rate = 0.3
+    """The share of training rows that must do without the learned match, and go by the linear discriminant."""
+    reach: int = Field(4, ge=2)
+    """A span covers this many to twice as many cells of its level. More make the length prior finer, at more cost."""
+    jitter: NonNegativeFloat = 0.05
+    """The mean error that training allows each end of a span, as a share of its length."""
+    crop_steps: int = Field(2048, ge=16)
+    """A video with more time steps is trained on in crops of this many, and the place in it is not used."""
+
+
+class Pyramid(Model[SpanPyramid]):
+    Settings = PyramidSettings
+    train_defaults: ClassVar[dict[str, Any]] = Model.train_defaults | {"steps": 1000}
+    settings: PyramidSettings
+
+    def __init__(self, settings: PyramidSettings, facts: Facts) -> None:
+        super().__init__(settings, facts)
+        width, narrow, self.crop_steps = settings.width, settings.context_width, settings.crop_steps
+        self.dropout, self.input_dropout = ChannelDropout(settings.dropout), ChannelDropout(settings.input_dropout)
+        self.discriminant = Discriminant(facts.video_width + LINEAR_PLACES, facts.text_width)
+        self.parts = [width, narrow, len(self.discriminant.weight_ED), 1]
+        self.video, self.text = nn.Linear(facts.video_width, width), nn.Linear(facts.text_width, width)
+        self.video_cues = nn.Linear(width + CHANGE_CUES + PLACES, narrow)
+        self.gate, self.expectation = nn.Linear(width, width), nn.Linear(width, narrow)
+        self.match = nn.Linear(width, narrow, bias=False)
+        self.evidence = nn.Linear(EVIDENCE + facts.similarity, narrow)
+        # These count from the first optimiser step, so that few labels need not discover them.
+        self.discriminant_gain = nn.Parameter(torch.tensor(0.3))
+        self.similarity_gain = nn.Parameter(torch.tensor(0.5)) if facts.similarity else None
+        self.context = nn.ModuleList(nn.Linear(3 * narrow, narrow) for _ in settings.dilations)
+        self.step_scores = nn.Linear(narrow, 3 * 4)
+        self.length_prior = nn.Linear(width, KNOTS)
+
+    def initialise(self, corpus: Corpus, train: Split, span_N2: Tensor) -> None:
+        rows = np.flatnonzero(span_N2[:, 0].isfinite().cpu())
+        span_N2, video_N, sees = span_N2.cpu()[rows], train.video_N[rows], not self.settings.blind
+        is_short_N1 = torch.from_numpy(corpus.videos.lengths[video_N, None] <= self.settings.crop_steps)
+        place_NP = waves(span_N2[:, :1].lerp(span_N2[:, 1:], torch.linspace(0.1, 0.9, 5)), LINEAR_PLACES).mean(1)
+        moment_ND = torch.cat(
+            [sees * mean_frames(corpus.videos, video_N, span_N2), PLACE_GAIN * place_NP * is_short_N1], 1
+        )
+        covariance_DD = torch.block_diag(
+            sees * frame_covariance(corpus.videos), PLACE_GAIN**2 / 2 * torch.eye(LINEAR_PLACES)
+        )
+        self.discriminant.fit(
+            corpus.sentence_vectors(train.sentence_N[rows]), moment_ND, train.fold_N[rows], covariance_DD
+        )
+
+    def encode_video(self, inputs: Inputs) -> Tensor:
+        """(V, T, D): channels to match, cues that need no sentence, and the discriminant's frames and background."""
+        videos, video_VTD = inputs.videos, inputs.video_BTD
+        mask_VT1, fold_V = videos.mask_VT[..., None], videos.fold_V if self.training else None
+        share_VT = (inputs.timeline.indices() + 0.5) / videos.whole_steps_V[:, None]
+        place_VTP = (
+            waves(share_VT, PLACES) * (videos.whole_steps_V <= self.settings.crop_steps)[:, None, None] * mask_VT1
+        )
+        hidden_VTD = self.video(self.input_dropout(video_VTD, videos.shard))
+        cue_VTN = self.video_cues(torch.cat([F.gelu(hidden_VTD), change_cues(video_VTD), place_VTP], dim=2))
+        frame_VTE = self.discriminant.frames(
+            torch.cat([video_VTD, PLACE_GAIN * place_VTP[..., :LINEAR_PLACES]], 2), fold_V
+        )
+        background_VT = self.discriminant.background(smoothed(frame_VTE), fold_V)
+        return torch.cat([hidden_VTD, cue_VTN, frame_VTE, background_VT[..., None]], dim=2)
+
+    def encode_text(self, inputs: Inputs) -> Tensor:
+        """(B, 1, D), part for part like the video."""
+        meaning_BD = F.gelu(self.text(standardised(inputs.sentence_BD)))
+        query_BE = self.discriminant.queries(inputs.sentence_BD, inputs.fold_B if self.training else None)
+        return F.pad(torch.cat([self.gate(meaning_BD), self.expectation(meaning_BD), query_BE], dim=1), (0, 1))[:, None]
+
+    def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> SpanPyramid:
+        index_B, mask_BT1 = inputs.videos.index_B, inputs.mask_BT[..., None]
+        hidden_VTD, cue_VTN, frame_VTE, background_VT1 = video_BTD.split(self.parts, dim=2)
+        gate_B1D, expectation_B1N, query_B1E, _ = text_BMD.split(self.parts, dim=2)
+
+        linear_BT1, background_BT1 = (
+            _per_row(frame_VTE.detach(), query_B1E.detach(), index_B),
+            background_VT1.detach()[index_B],
+        )
+        margin_BT1 = smoothed(linear_BT1) - background_BT1
+        evidence = [linear_BT1, standard_scores(linear_BT1, inputs.mask_BT)[..., None], background_BT1, margin_BT1]
+        evidence.append((margin_BT1 - 1).clamp(max=1.5).exp())
+        prior_BT1 = self.discriminant_gain * (margin_BT1 - 0.5) / 4
+        if inputs.probe_BD is not None and self.similarity_gain is not None:
+            similarity_BT1 = _per_row(inputs.video_BTD, inputs.probe_BD[:, None], index_B).float()
+            evidence.append(standard_scores(similarity_BT1, inputs.mask_BT)[..., None])
+            prior_BT1 = prior_BT1 + self.similarity_gain * (evidence[-1] - 0.5)
+
+        filter_BND = self.dropout(gate_B1D, inputs.shard) * self.match.weight
+        if self.training:
+            filter_BND = filter_BND * (inputs.shard.rand(1, 1, device=index_B.device) >= self.settings.match_dropout)
+        x_BTN = hidden_VTD.index_select(0, index_B) @ filter_BND.mT + cue_VTN.index_select(0, index_B)
+        x_BTN = self._in_context(
+            (x_BTN + expectation_B1N + self.evidence(torch.cat(evidence, dim=2))) * mask_BT1, mask_BT1
+        )
+        before_BT4, own_BT4, after_BT4 = (self.step_scores(x_BTN).float() * mask_BT1).chunk(3, dim=2)
+        start_BT, end_BT, summed_BT, averaged_BT = (shifted(before_BT4, 1) + own_BT4 + shifted(after_BT4, -1)).unbind(2)
+        return self._spans(
+            start_BT, end_BT, summed_BT / 4 + prior_BT1[..., 0], averaged_BT, gate_B1D[:, 0], inputs.timeline
+        )
+
+    def losses(self, output: SpanPyramid, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        return self.mean_losses(output, span_B2[:, None], inputs)
+
+    def mean_losses(self, output: SpanPyramid, span_BK2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
+        return {"span": -self.log_likelihoods(output, span_BK2, inputs).mean(1)}
+
+    def log_likelihoods(self, output: SpanPyramid, span_BK2: Tensor, inputs: Inputs) -> Tensor:
+        """Of at least 16 spans near those, with each end spread by a Laplace distribution and over its time step."""
+        target_K = torch.arange(max(TARGETS, span_BK2.shape[1]), device=span_BK2.device)
+        span_BK2 = span_BK2[:, target_K % span_BK2.shape[1]]
+        # Four orders of the same even quantiles, so that the two ends and the two errors are unrelated.
+        even_K4 = (
+            target_K[:, None] * torch.tensor([1, 7, 5, 11], device=target_K.device) % TARGETS + 0.5
+        ) / TARGETS - 0.5
+        laplace_K2 = -even_K4[:, :2].sign() * (1 - 2 * even_K4[:, :2].abs()).log()
+        error_BK2 = (
+            self.settings.jitter * laplace_K2 * span_BK2.diff()
+            + even_K4[:, 2:] / inputs.timeline.steps_B[:, None, None]
+        )
+        return output.log_p(span_BK2 + error_BK2)
+
+    def decode(self, output: SpanPyramid, inputs: Inputs, count: int) -> Tensor:
+        return output.best(count)
+
+    def _in_context(self, x_BTN: Tensor, mask_BT1: Tensor) -> Tensor:
+        for layer, dilation in zip(self.context, self.settings.dilations, strict=True):
+            y_BTN = F.relu(x_BTN)
+            x_BTN = (
+                x_BTN + layer(torch.cat([shifted(y_BTN, dilation), y_BTN, shifted(y_BTN, -dilation)], 2))
+            ) * mask_BT1
+        return x_BTN
+
+    def _spans(
+        self,
+        start_BT: Tensor,
+        end_BT: Tensor,
+        summed_BT: Tensor,
+        averaged_BT: Tensor,
+        gate_BD: Tensor,
+        timeline: Timeline,
+    ) -> SpanPyramid:
+        """A span scores its start, its end, the sum and the mean of what lies inside, and its length."""
+        dtype = torch.float32 if start_BT.shape[1] <= FLOAT32_STEPS else torch.float64
+        sum_BT, total_BT = summed_BT.cumsum(1, dtype=dtype), F.pad(averaged_BT.cumsum(1, dtype=dtype), (1, 0))
+        seconds_BT = timeline.to_seconds((timeline.indices() + 1) / timeline.steps_B[:, None])
+        knot_BT, prior_BL = (
+            (2 * (4 * seconds_BT).clamp(min=1).log2()).clamp(max=KNOTS - 1.001),
+            self.length_prior(gate_BD).float(),
+        )
+        below_BT = knot_BT.long()
+        prior_BT = torch.lerp(prior_BL.gather(1, below_BT), prior_BL.gather(1, below_BT + 1), knot_BT - below_BT)
+
+        def mean_and_length(first_BC: Tensor, last_BC: Tensor) -> Tensor:
+            distance_BC = last_BC - first_BC
+            inside_BC = (total_BT.gather(1, last_BC + 1) - total_BT.gather(1, first_BC)).float()
+            return inside_BC / (distance_BC + 1) + prior_BT.gather(1, distance_BC)
+
+        return SpanPyramid(
+            start_BT - sum_BT + summed_BT, end_BT + sum_BT, mean_and_length, timeline, self.settings.reach
+        )
+
+
+def _per_row(x_VTD: Tensor, weight_B1D: Tensor, index_B: Tensor) -> Tensor:
+    """(B, T, 1): each row's weights against its own video. Meeting every video costs less than a copy for each row."""
+    if len(x_VTD) == len(index_B):
+        return x_VTD @ weight_B1D.mT
+    return (
+        (weight_B1D[:, 0] @ x_VTD.flatten(0, 1).T)
+        .unflatten(1, x_VTD.shape[:2])
+        .take_along_dim(index_B[:, None, None], 1)
+        .mT
+    )

@@ -1,0 +1,17 @@
+"""Keeps the jobs and the runs of format 1 on the model and the teacher that were then the defaults."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+SPAN_KEYS = ("model.depth", "model.dense_steps", "model.sharpness")
+POSTERIOR_KEYS = ("method.length_pull", "method.anchoring_share", "method.miss_rate")
+
+
+def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_version: int) -> dict[str, Any]:
+    """For a run of format 1, and for a job that has `keys` which only that model or that teacher has."""
+    method, defaults = given.get("method.name", "mixed"), dict[str, Any]()
+    if method != "viga" and (format_version == 1 or any(key in keys for key in SPAN_KEYS)):
+        defaults["model.name"] = "span"
+    if method == "mixed" and (format_version == 1 or any(key in keys for key in POSTERIOR_KEYS)):
+        defaults |= {"method.teacher": "posterior", "method.draws": 16}
+    return defaults

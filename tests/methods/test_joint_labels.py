@@ -1,0 +1,74 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import CPU, QUICK
+from whenabouts import Row
+from whenabouts.labels.writers import write_rows
+from whenabouts.methods.mixed.joint.chain import Chain
+from whenabouts.methods.mixed.joint.labeller import JointLabeller
+from whenabouts.runs.data import new_task, prepare
+from whenabouts.runs.settings import resolve
+
+SENTENCES = ["opens the fridge", "reads a book", "sweeps the floor"]
+
+
+def footage(folder, gap, signal=1.0, overlapping=False):
+    """Twelve moments a video, of about 12 s. Each sentence recurs under one id, and no row has an exact span."""
+    rng, rows = np.random.default_rng(0), []
+    looks = signal * rng.standard_normal((len(SENTENCES), 12))
+    for video in map(str, range(24)):
+        lengths = (12 * rng.lognormal(0, 0.5, 12)).round() + 1
+        ends = np.cumsum(lengths + rng.exponential(gap, 12).round())
+        features = 2 * rng.standard_normal((int(ends[-1]) + 2, 12))
+        ends = rng.uniform(lengths, ends[-1]).round() if overlapping else ends
+        for number, (start, end) in enumerate(zip((ends - lengths).tolist(), ends.tolist(), strict=True)):
+            query = SENTENCES[kind := (number + int(video)) % 3]
+            features[int(start) : int(end)] += looks[kind]
+            rows.append(Row(f"{video} {query}", video, query, len(features), start, end, rng.uniform(start, end)))
+        np.save(folder / f"{video}.npy", features)
+    write_rows(rows, folder / "rows.jsonl")
+    settings = resolve(
+        QUICK | {"data.train": str(folder / "rows.jsonl"), "data.features": str(folder), "labels.exact": 0}
+    )
+    data = prepare(settings)
+    return new_task(settings, data, CPU), data.scorer
+
+
+def statistics(task):
+    labeller = JointLabeller(task)
+    return labeller.observe(labeller.clip_N2 + torch.tensor([-1.0, 1.0]), 200.0)
+
+
+@pytest.mark.parametrize(("gap", "overlapping"), [(1, False), (40, False), (1, True)])
+def test_clicks_alone_tell_length_and_overlap_and_beat_both_controls(gap, overlapping, tmp_path):
+    task, scorer = footage(tmp_path, gap, overlapping=overlapping)
+    _, found = statistics(task)
+    assert found.length == pytest.approx(13, rel=0.4)
+    assert found.exclusion < 0.35 if overlapping else found.exclusion > 0.65
+    ours = scorer.hidden.scores(JointLabeller(task).labels_and_draws(4)[:, 0])["mIoU"]
+    controls = scorer.controls(task.train, task.val)
+    assert ours > 10 + max(controls[f"{name}_pseudo_labels"]["mIoU"] for name in ("window", "midpoint"))
+
+
+def test_with_useless_features_neighbours_still_bring_it_near_the_midpoints(tmp_path):
+    task, scorer = footage(tmp_path, 1, signal=0.0)
+    ours = scorer.hidden.scores(JointLabeller(task).labels_and_draws(4)[:, 0])["mIoU"]
+    controls = scorer.controls(
+        task.train, task.val
+    )  # Moments here are back to back, which is the midpoints' best case.
+    assert ours > max(controls["midpoint_pseudo_labels"]["mIoU"] - 5, controls["window_pseudo_labels"]["mIoU"] + 10)
+
+
+def test_belief_propagation_matches_a_sum_over_every_labelling(tmp_path):
+    labeller = JointLabeller(footage(tmp_path, 1)[0])
+    rows, found = labeller.observe(labeller.clip_N2 + torch.tensor([-1.0, 1.0]), 3.0)
+    chain, rows = Chain(replace(found, exclusion=0.9)), rows[2:5]
+    alone, links, expected = chain.log_alone(rows).exp().tolist(), chain.links(rows).tolist(), np.zeros((4, 4))
+    for s0, e0, s1, e1, s2, e2 in product(range(4), repeat=6):
+        spans = alone[0][s0][e0] * alone[1][s1][e1] * alone[2][s2][e2]
+        expected[s1, e1] += spans * links[0][e0][s1] * links[1][e1][s2]
+    assert chain(rows)[1].detach().numpy() == pytest.approx(expected / expected.sum(), abs=1e-5)
