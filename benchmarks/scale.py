@@ -28,7 +28,7 @@ from whenabouts.runs.settings import resolve
 
 ROWS, VIDEOS, STEPS, WIDTH, WORDS = 37_421, 10_009, 8, 32, 2000
 SMALL = {"train.epochs": 1, "train.batch_size": 256, "labels.exact": 0.1, "model.min_steps": STEPS, "model.width": 16}
-OWN = {"pfu": {"method.clusters_per_batch": 64, "method.width": 16}}
+OWN = {"mixed": {"method.teacher": "posterior"}, "pfu": {"method.clusters_per_batch": 64, "method.width": 16}}
 
 
 def generate(folder: Path, factor: int) -> dict[str, str]:
@@ -49,7 +49,7 @@ def generate(folder: Path, factor: int) -> dict[str, str]:
 
 def measure(data: dict[str, str], method: str | None) -> tuple[float, float]:
     """CPU seconds, and the peak memory in GB beyond that of the imports. With no method, it only reads and packs."""
-    narrow = {} if method == "viga" else {"model.context_width": 16}
+    narrow = {} if method == "viga" else {"model.name": "span", "model.context_width": 16}
     settings = resolve(data | SMALL | narrow | OWN.get(method or "", {}) | {"method.name": method or "mixed"})
     before, began = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.process_time()
     dataset = prepare(settings)

@@ -52,7 +52,7 @@ def epoch_seconds(folder: Path) -> float:
 
 def overhead(scratch: Path) -> Lines:
     """An epoch is timed from one report to the next, so its checkpoint and its record count."""
-    changes = ["method.name=supervised", "train.epochs=8"]
+    changes = ["method.name=supervised", "model.name=span", "train.epochs=8"]
     settings, reported = load_settings(JOB, changes), []
     prepare(settings)
     callbacks = LocalCallbacks(listener=lambda _: reported.append(time.perf_counter()))
@@ -75,7 +75,7 @@ def workers(scratch: Path) -> Lines:
     for size in (64, 256):
         epochs = []
         for count in (1, 2):
-            changes = ["method.name=supervised", "train.epochs=4", f"train.batch_size={size}"]
+            changes = ["method.name=supervised", "model.name=span", "train.epochs=4", f"train.batch_size={size}"]
             command("train", JOB, *changes, f"cluster.workers={count}", "--out", scratch / f"{size}-{count}")
             epochs.append(epoch_seconds(scratch / f"{size}-{count}"))
         measured = f"{epochs[1]:.2f} s an epoch against {epochs[0]:.2f} s"
@@ -85,7 +85,10 @@ def workers(scratch: Path) -> Lines:
 
 def campaign(scratch: Path) -> Lines:
     """A grid, so that ASHA stops nothing and both sides do the same training."""
-    rates, changes = np.geomspace(1e-3, 1e-2, TRIALS).round(5).tolist(), ["method.name=supervised", "train.epochs=1"]
+    rates, changes = (
+        np.geomspace(1e-3, 1e-2, TRIALS).round(5).tolist(),
+        ["method.name=supervised", "model.name=span", "train.epochs=1"],
+    )
     (scratch / "space.yaml").write_text(f"space: {{train.lr: {{grid: {rates}}}}}")
     together = command("tune", scratch / "space.yaml", JOB, *changes, "--out", scratch / "campaign")
     apart = TRIALS * np.mean(

@@ -27,7 +27,7 @@ class Trainer:
     """The product's own step, on the batches of one epoch."""
 
     def __init__(self, job: Path, changes: dict[str, object]) -> None:
-        self.settings = resolve(given_settings(job) | {"method.name": "supervised"} | changes)
+        self.settings = resolve({"model.name": "span"} | given_settings(job) | {"method.name": "supervised"} | changes)
         self.device, self.dataset = local_device(self.settings.cluster), prepare(self.settings)
         self.task = new_task(self.settings, self.dataset, self.device)
         self.stage = next(self.settings.method.stages(self.task)).to(self.device)

@@ -15,6 +15,8 @@ from whenabouts.io.location import Location
 from whenabouts.methods import METHODS
 from whenabouts.models import MODELS
 from whenabouts.runs.folder import RunFolder
+from whenabouts.tuning.folder import CampaignFolder
+from whenabouts.tuning.plan import Plan
 
 STORED = Path(__file__).parent / "stored"
 CASES = [*(f"{method}/{model}" for method in METHODS for model in ("span", "pyramid"))]
@@ -47,6 +49,16 @@ def test_the_stored_demo_run_opens_whole_and_predicts_as_it_did(tmp_path):
     for answer, stored in zip(now, before, strict=False):
         assert np.allclose(answer.spans[0], stored["spans"][0], atol=2e-3)
     assert len(whenabouts.suggest(run, 3)) == 3
+
+
+def test_a_campaign_of_format_1_goes_on_with_its_model_and_its_split(data, tmp_path):
+    stored = (STORED / "format_1_campaign" / "campaign.json").read_text()
+    (tmp_path / "campaign.json").write_text(stored.replace("/DATA", str(Path(data["data.train"]).parent)))
+    folder, given = CampaignFolder(Location.of(tmp_path)), {key: data[key] for key in ("data.train", "data.features")}
+    plan = Plan.of(STORED / "format_1_campaign" / "space.yaml", None, given, folder.format_version)
+    folder.refuse_another(plan, plan.check_data()[0])
+    assert (plan.first().model.name, plan.first().method.teacher) == ("span", "posterior")
+    assert {row.video for row in plan.dataset(plan.first()).val} == {"train-000", "train-001"}
 
 
 @pytest.mark.parametrize(("content", "message"), [('{"format_version": 2}', "Upgrade"), ("[]", "is damaged")])

@@ -17,7 +17,7 @@ def test_crops_hold_every_span_once_and_stay_small(spans, size, seed):
     assert size < 500 or len(crops) == 1
     for rows, first, steps in crops:
         assert 0 <= first <= spans[rows].min() < spans[rows].max() <= first + steps <= 500
-        assert steps <= max(size, 2 * np.diff(spans[rows]).max())
+        assert steps <= size or size < np.diff(spans[rows]).min() <= np.diff(spans[rows]).max() == steps
 
 
 def test_a_batch_ends_at_its_steps_or_at_its_rows():
@@ -28,3 +28,4 @@ def test_a_batch_ends_at_its_steps_or_at_its_rows():
         return {(len(batch), len(batch.steps_V)) for batch in batches}
 
     assert (sizes(5, 10), sizes(5, 150), sizes(40, 10)) == ({(20, 4)}, {(10, 2)}, {(20, 1)})
+    assert sizes(3, 40_000) == {(1, 1)}

@@ -19,7 +19,7 @@ from whenabouts.runs.settings import resolve
 def random_pyramid(steps, reach=2):
     torch.manual_seed(0)
     timeline, by_length = random_inputs(steps).timeline, torch.randn(max(steps))
-    start, end = torch.randn(2, len(steps), max(steps))
+    start, end = (torch.randn(len(steps), max(steps)) for _ in range(2))
     return SpanPyramid(start, end, lambda first, last: by_length[last - first], timeline, reach)
 
 
@@ -108,3 +108,33 @@ def test_clicks_on_a_few_seconds_of_hours_are_enough(hours):
 def test_what_must_resample_says_what_resolution_is_left(given, hours):
     (note,) = prepare(resolve(hours | QUICK | given)).notes
     assert "leaves 10.5 s a step" in note
+
+
+def test_the_test_videos_change_nothing_that_is_trained(data):
+    with_them, without = (fitted(data | {"labels.exact": 0.2} | each) for each in ({}, {"data.test": None}))
+    torch.testing.assert_close(with_them.model.weights, without.model.weights, atol=0, rtol=0)
+
+
+def test_a_crop_of_a_long_video_has_rows_of_one_fold(hours):
+    stage = next(untrained_stages(hours))
+    for crops in stage.batches(np.random.default_rng(0)):
+        inputs = stage.task.loader.batch(stage.task.train, crops).inputs
+        assert inputs.fold_B.equal(inputs.shared.fold_V[inputs.shared.index_B])
+    assert len(stage.task.train.fold_N.unique()) > 3
+
+
+def test_a_discriminant_with_nothing_to_go_by_is_silent_even_in_float16():
+    discriminant, fold = Discriminant(5, 6), torch.tensor([0])
+    discriminant.fit(torch.randn(3, 6), torch.randn(3, 5), fold.expand(3), torch.eye(5))
+    with torch.autocast("cpu", torch.float16):
+        frames = discriminant.frames(torch.randn(1, 4, 5), fold)
+        assert not (frames @ discriminant.queries(torch.randn(1, 6), fold).T).any()
+
+
+def test_training_can_follow_a_prediction_in_inference_mode():
+    with torch.inference_mode():
+        random_pyramid([43]).best(1)
+    pyramid = random_pyramid([43])
+    pyramid.start_BT.requires_grad_()
+    pyramid.log_p(torch.tensor([[[0.1, 0.5]]])).sum().backward()
+    assert pyramid.start_BT.grad.any()

@@ -110,19 +110,19 @@ class Loader:
         mask_VT = step_T < crops.steps_V[own, None]
         step_at_VT = (self.corpus.videos.starts[video_V, None] + crops.first_V[own, None] + step_T) * mask_VT
         steps_B, first_B, whole_B = crops.steps_V[crop_B], crops.first_V[crop_B], self.steps(split, rows)
-        index_B, crop_B2 = (
-            crop_B - crop_B[0],
-            torch.from_numpy(np.stack([first_B, first_B + steps_B], 1) / whole_B[:, None]),
-        )
+        index_B = crop_B - crop_B[0]
+        crop_B2 = torch.from_numpy(np.stack([first_B, first_B + steps_B], axis=1) / whole_B[:, None])
         timeline = Timeline(
             mask_BT=self._send(torch.from_numpy(mask_VT[index_B])),
             steps_B=self._send(torch.from_numpy(steps_B)),
             duration_B=self._send(split.duration_N[rows] * crop_B2.diff()[:, 0].float()),
         )
         shared = SharedVideos(
-            *(self._send(torch.from_numpy(each)) for each in (index_B, mask_VT, self.corpus.videos.lengths[video_V])),
-            self._send(split.fold_N[row_V[own]]),
-            replace(shard, total=len(crops.steps_V), part=own),
+            index_B=self._send(torch.from_numpy(index_B)),
+            mask_VT=self._send(torch.from_numpy(mask_VT)),
+            whole_steps_V=self._send(torch.from_numpy(self.corpus.videos.lengths[video_V])),
+            fold_V=self._send(split.fold_N[row_V[own]]),
+            shard=replace(shard, total=len(crops.steps_V), part=own),
         )
         batch = self._with_sentences(self._features(torch.from_numpy(step_at_VT)), timeline, split, crops.row_B, shard)
         return replace(batch, inputs=replace(batch.inputs, shared=shared), crop_B2=self._send(crop_B2.float()))

@@ -38,9 +38,12 @@ class Split:
 
     @cached_property
     def fold_N(self) -> Tensor:
-        """For cross-fitting. The rows of a video share a fold, but each half hour of a long one counts as a video."""
-        place_N = self.span_N2.where(self.span_N2.isfinite(), self.clip_N2).mean(1).nan_to_num()
-        return (torch.from_numpy(self.video_N) + (place_N * self.duration_N / FOLD_SECONDS).long()) % FOLDS
+        """For cross-fitting. A video's rows share a fold, unless it is long or the videos are too few."""
+        names, rank_N = np.unique(self.video_N, return_inverse=True)
+        parts = max(1, FOLDS // 2 // max(1, len(names)))
+        place_N = self.span_N2.where(self.span_N2.isfinite(), self.clip_N2).mean(1).nan_to_num().clamp(max=0.999)
+        part_N = (place_N * (self.duration_N / FOLD_SECONDS).clamp(min=parts)).long()
+        return (parts * torch.from_numpy(rank_N) + part_N) % FOLDS
 
     def __add__(self, other: "Split") -> "Split":
         videos, sentences = np.append(self.video_N, other.video_N), np.append(self.sentence_N, other.sentence_N)

@@ -11,6 +11,7 @@ import numpy as np
 from whenabouts.core.arrays import Indices
 
 CROPS_A_POOL = 128
+MOST_ROW_STEPS = 2**16  # The rows of one crop times its steps, which sets the memory of an optimiser step.
 
 
 class Crop(NamedTuple):
@@ -50,13 +51,15 @@ def rows_by_video(rows: Indices, video_N: Indices) -> list[Indices]:
 def random_crops(
     rows: Indices, span_N2: Indices, steps: int, crop_steps: int, rng: np.random.Generator
 ) -> Iterator[Crop]:
-    """Crops of one video that between them hold each row's span once. A crop grows to twice a longer span."""
+    """Crops of one video that between them hold each row's span once. A longer span gets a longer crop."""
     rows = rows[np.argsort(span_N2[rows, 0], kind="stable")]
     while len(rows):
         start, end = span_N2[rows[0]].tolist()
-        size = min(steps, max(crop_steps, 2 * (end - start)))
+        size = min(steps, max(crop_steps, end - start))
         first = int(np.clip(rng.integers(end - size, start + 1), 0, steps - size))
         is_inside = span_N2[rows, 1] <= first + size
+        if size > crop_steps:
+            is_inside &= np.diff(span_N2[rows])[:, 0] > crop_steps
         yield Crop(rows[is_inside], first, size)
         rows = rows[~is_inside]
 
@@ -66,7 +69,9 @@ def training_batches(crops: list[Crop], most_rows: int, most_steps: int, rng: np
     parts = [
         crop._replace(rows=rows)
         for crop in crops
-        for rows in np.array_split(rng.permutation(crop.rows), -(-len(crop.rows) // most_rows))
+        for rows in np.array_split(
+            rng.permutation(crop.rows), -(-len(crop.rows) // min(most_rows, max(1, MOST_ROW_STEPS // crop.steps)))
+        )
     ]
     shuffled = [parts[index] for index in rng.permutation(len(parts))]
     batches: list[list[Crop]] = [[]]

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from whenabouts.core.arrays import Indices
 from whenabouts.core.errors import InputError
+from whenabouts.core.spans import around, length
 from whenabouts.data.batches import Batch
-from whenabouts.data.corpus import Split
+from whenabouts.data.corpus import FOLDS, Split
 from whenabouts.data.crops import CropBatch, random_crops, rows_by_video, training_batches
 from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.models import Model
@@ -36,17 +37,24 @@ class SpanStage(Stage):
         self.model = task.new_model(span_N2, fusion)
 
     def batches(self, rng: np.random.Generator) -> Sequence[Indices | CropBatch]:
-        if self.model.crop_steps is None:
-            return super().batches(rng)
-        settings, steps_N = self.train_settings, self.task.loader.steps(self.task.train)
-        position_N2 = self.span_N2.nan_to_num().cpu().numpy() * steps_N[:, None]
-        span_N2 = np.stack([np.floor(position_N2[:, 0]), np.ceil(position_N2[:, 1]).clip(max=steps_N)], 1).astype(int)
+        crop_steps = self.model.crop_steps
+        return super().batches(rng) if crop_steps is None else self.crop_batches(self.rows, crop_steps, rng)
+
+    def crop_batches(self, rows: Indices, crop_steps: int, rng: np.random.Generator) -> list[CropBatch]:
+        """A crop holds each of its spans with half its length on either side, and rows of one fold only."""
+        train, span_N2, steps_N = (
+            self.task.train,
+            self.span_N2.nan_to_num().cpu(),
+            self.task.loader.steps(self.task.train),
+        )
+        start_N, end_N = around(span_N2.mean(1), 2 * length(span_N2)).clamp(0, 1).numpy().T * steps_N
+        held_N2 = np.stack([np.floor(start_N), np.ceil(end_N).clip(max=steps_N)], axis=1).astype(int)
         crops = [
             crop
-            for rows in rows_by_video(self.rows, self.task.train.video_N)
-            for crop in random_crops(rows, span_N2, steps_N[rows[0]], self.model.crop_steps, rng)
+            for together in rows_by_video(rows, FOLDS * train.video_N + train.fold_N.numpy())
+            for crop in random_crops(together, held_N2, steps_N[together[0]], crop_steps, rng)
         ]
-        return training_batches(crops, settings.batch_size, settings.batch_steps, rng)
+        return training_batches(crops, self.train_settings.batch_size, self.train_settings.batch_steps, rng)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         span_B2 = batch.in_crop(self.span_N2[batch.row_B, None])[:, 0]

@@ -31,7 +31,27 @@ def map_rows(
     """`answer` for `rows` (by default all) with `module` in eval mode, as (len(rows), *shape) on the device."""
     rows = np.arange(len(split)) if rows is None else rows
     batches = sorted_batches(loader.steps(split)[rows], STEPS_A_BATCH[loader.device.type])
-    return _collected(module, lambda places: answer(loader.batch(split, rows[places])), batches, loader, shape, shared)
+
+    def of_rows(number: int) -> Tensor:
+        return answer(loader.batch(split, rows[batches[number]]))
+
+    return _collected(module, of_rows, batches, (len(rows), *shape), loader.device, shared)
+
+
+def map_crops(
+    module: nn.Module,
+    answer: Callable[[Batch], Tensor],
+    loader: Loader,
+    split: Split,
+    shape: tuple[int, ...],
+    batches: list[CropBatch],
+) -> Tensor:
+    """`answer` for the rows of those batches, as (len(split), *shape) with zeros for the other rows."""
+
+    def of_crops(number: int) -> Tensor:
+        return answer(loader.batch(split, batches[number]))
+
+    return _collected(module, of_crops, [each.row_B for each in batches], (len(split), *shape), loader.device, True)
 
 
 def map_outputs(
@@ -50,9 +70,11 @@ def map_outputs(
     rows = np.arange(len(split)) if rows is None else rows
     most_steps, video_N, steps_N = STEPS_A_BATCH[loader.device.type], split.video_N[rows], loader.steps(split, rows)
 
-    def of_videos(places: Indices) -> Tensor:
+    batches = whole_video_batches(video_N, steps_N, most_steps)
+
+    def of_videos(number: int) -> Tensor:
         """Either all the rows fit in one batch, or they are of one video."""
-        encoded_VTD, answers = None, []
+        places, encoded_VTD, answers = batches[number], None, []
         for chunk in np.array_split(places, min(len(places), -(-steps_N[places].sum() // most_steps))):
             crops = [Crop(rows[each], 0, steps_N[each[0]]) for each in rows_by_video(chunk, video_N)]
             batch = loader.batch(split, CropBatch.of(crops))
@@ -61,24 +83,25 @@ def map_outputs(
             answers.append(read(model.ground(encoded_VTD, model.encode_text(inputs), inputs), batch))
         return torch.cat(answers)
 
-    return _collected(model, of_videos, whole_video_batches(video_N, steps_N, most_steps), loader, shape, shared)
+    return _collected(model, of_videos, batches, (len(rows), *shape), loader.device, shared)
 
 
 @torch.no_grad()
 def _collected(
     module: nn.Module,
-    answer: Callable[[Indices], Tensor],
-    batches: list[Indices],
-    loader: Loader,
+    answer: Callable[[int], Tensor],
+    places: list[Indices],
     shape: tuple[int, ...],
+    device: torch.device,
     shared: bool,
 ) -> Tensor:
-    shard = Shard.of(len(batches)) if shared else Shard(len(batches))
-    answers = torch.zeros(sum(map(len, batches)), *shape, device=loader.device)
+    """Puts the answer to each batch, by its number, in that batch's `places`."""
+    shard = Shard.of(len(places)) if shared else Shard(len(places))
+    answers = torch.zeros(shape, device=device)
     was_training = module.training
     module.eval()
-    for places in batches[shard.rank :: shard.workers]:
-        answers[torch.from_numpy(places)] = answer(places).float()
+    for number in range(shard.rank, len(places), shard.workers):
+        answers[torch.from_numpy(places[number])] = answer(number).float()
     module.train(was_training)
     return shard.sum(answers)
 

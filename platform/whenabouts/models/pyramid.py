@@ -82,7 +82,7 @@ class Pyramid(Model[SpanPyramid]):
             [sees * mean_frames(corpus.videos, video_N, span_N2), PLACE_GAIN * place_NP * is_short_N1], 1
         )
         covariance_DD = torch.block_diag(
-            sees * frame_covariance(corpus.videos), PLACE_GAIN**2 / 2 * torch.eye(LINEAR_PLACES)
+            sees * frame_covariance(corpus.videos, train.video_N), PLACE_GAIN**2 / 2 * torch.eye(LINEAR_PLACES)
         )
         self.discriminant.fit(
             corpus.sentence_vectors(train.sentence_N[rows]), moment_ND, train.fold_N[rows], covariance_DD
@@ -93,15 +93,14 @@ class Pyramid(Model[SpanPyramid]):
         videos, video_VTD = inputs.videos, inputs.video_BTD
         mask_VT1, fold_V = videos.mask_VT[..., None], videos.fold_V if self.training else None
         share_VT = (inputs.timeline.indices() + 0.5) / videos.whole_steps_V[:, None]
-        place_VTP = (
-            waves(share_VT, PLACES) * (videos.whole_steps_V <= self.settings.crop_steps)[:, None, None] * mask_VT1
-        )
+        is_short_V11 = (videos.whole_steps_V <= self.settings.crop_steps)[:, None, None]
+        place_VTP = waves(share_VT, PLACES) * is_short_V11 * mask_VT1
         hidden_VTD = self.video(self.input_dropout(video_VTD, videos.shard))
         cue_VTN = self.video_cues(torch.cat([F.gelu(hidden_VTD), change_cues(video_VTD), place_VTP], dim=2))
         frame_VTE = self.discriminant.frames(
             torch.cat([video_VTD, PLACE_GAIN * place_VTP[..., :LINEAR_PLACES]], 2), fold_V
         )
-        background_VT = self.discriminant.background(smoothed(frame_VTE), fold_V)
+        background_VT = self.discriminant.background(smoothed(frame_VTE, mask_VT1), fold_V)
         return torch.cat([hidden_VTD, cue_VTN, frame_VTE, background_VT[..., None]], dim=2)
 
     def encode_text(self, inputs: Inputs) -> Tensor:
@@ -115,31 +114,18 @@ class Pyramid(Model[SpanPyramid]):
         hidden_VTD, cue_VTN, frame_VTE, background_VT1 = video_BTD.split(self.parts, dim=2)
         gate_B1D, expectation_B1N, query_B1E, _ = text_BMD.split(self.parts, dim=2)
 
-        linear_BT1, background_BT1 = (
-            _per_row(frame_VTE.detach(), query_B1E.detach(), index_B),
-            background_VT1.detach()[index_B],
-        )
-        margin_BT1 = smoothed(linear_BT1) - background_BT1
-        evidence = [linear_BT1, standard_scores(linear_BT1, inputs.mask_BT)[..., None], background_BT1, margin_BT1]
-        evidence.append((margin_BT1 - 1).clamp(max=1.5).exp())
-        prior_BT1 = self.discriminant_gain * (margin_BT1 - 0.5) / 4
-        if inputs.probe_BD is not None and self.similarity_gain is not None:
-            similarity_BT1 = _per_row(inputs.video_BTD, inputs.probe_BD[:, None], index_B).float()
-            evidence.append(standard_scores(similarity_BT1, inputs.mask_BT)[..., None])
-            prior_BT1 = prior_BT1 + self.similarity_gain * (evidence[-1] - 0.5)
+        linear_BT1 = _per_row(frame_VTE.detach(), query_B1E.detach(), index_B)
+        evidence_BTN, prior_BT1 = self._evidence(linear_BT1, background_VT1.detach()[index_B], inputs)
 
         filter_BND = self.dropout(gate_B1D, inputs.shard) * self.match.weight
         if self.training:
             filter_BND = filter_BND * (inputs.shard.rand(1, 1, device=index_B.device) >= self.settings.match_dropout)
         x_BTN = hidden_VTD.index_select(0, index_B) @ filter_BND.mT + cue_VTN.index_select(0, index_B)
-        x_BTN = self._in_context(
-            (x_BTN + expectation_B1N + self.evidence(torch.cat(evidence, dim=2))) * mask_BT1, mask_BT1
-        )
+        x_BTN = self._in_context((x_BTN + expectation_B1N + evidence_BTN) * mask_BT1, mask_BT1)
         before_BT4, own_BT4, after_BT4 = (self.step_scores(x_BTN).float() * mask_BT1).chunk(3, dim=2)
         start_BT, end_BT, summed_BT, averaged_BT = (shifted(before_BT4, 1) + own_BT4 + shifted(after_BT4, -1)).unbind(2)
-        return self._spans(
-            start_BT, end_BT, summed_BT / 4 + prior_BT1[..., 0], averaged_BT, gate_B1D[:, 0], inputs.timeline
-        )
+        summed_BT = summed_BT / 4 + prior_BT1[..., 0]
+        return self._spans(start_BT, end_BT, summed_BT, averaged_BT, gate_B1D[:, 0], inputs.timeline)
 
     def losses(self, output: SpanPyramid, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
         return self.mean_losses(output, span_B2[:, None], inputs)
@@ -152,25 +138,31 @@ class Pyramid(Model[SpanPyramid]):
         target_K = torch.arange(max(TARGETS, span_BK2.shape[1]), device=span_BK2.device)
         span_BK2 = span_BK2[:, target_K % span_BK2.shape[1]]
         # Four orders of the same even quantiles, so that the two ends and the two errors are unrelated.
-        even_K4 = (
-            target_K[:, None] * torch.tensor([1, 7, 5, 11], device=target_K.device) % TARGETS + 0.5
-        ) / TARGETS - 0.5
-        laplace_K2 = -even_K4[:, :2].sign() * (1 - 2 * even_K4[:, :2].abs()).log()
-        error_BK2 = (
-            self.settings.jitter * laplace_K2 * span_BK2.diff()
-            + even_K4[:, 2:] / inputs.timeline.steps_B[:, None, None]
-        )
-        return output.log_p(span_BK2 + error_BK2)
+        place_K4 = target_K[:, None] * torch.tensor([1, 7, 5, 11], device=target_K.device) % TARGETS
+        even_K2, dither_K2 = ((place_K4 + 0.5) / TARGETS - 0.5).chunk(2, dim=1)
+        jitter_K2 = -self.settings.jitter * even_K2.sign() * (1 - 2 * even_K2.abs()).log()
+        return output.log_p(span_BK2 + jitter_K2 * span_BK2.diff() + dither_K2 / inputs.timeline.steps_B[:, None, None])
 
     def decode(self, output: SpanPyramid, inputs: Inputs, count: int) -> Tensor:
         return output.best(count)
 
+    def _evidence(self, linear_BT1: Tensor, background_BT1: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """What the scores that need no training add to the context, and directly to the sum over a span."""
+        margin_BT1 = smoothed(linear_BT1, inputs.mask_BT[..., None]) - background_BT1
+        cues = [linear_BT1, standard_scores(linear_BT1, inputs.mask_BT)[..., None], background_BT1, margin_BT1]
+        cues.append((margin_BT1 - 1).clamp(max=1.5).exp())
+        prior_BT1 = self.discriminant_gain * (margin_BT1 - 0.5) / 4
+        if inputs.probe_BD is not None and self.similarity_gain is not None:
+            similarity_BT1 = _per_row(inputs.video_BTD, inputs.probe_BD[:, None], inputs.videos.index_B).float()
+            cues.append(standard_scores(similarity_BT1, inputs.mask_BT)[..., None])
+            prior_BT1 = prior_BT1 + self.similarity_gain * (cues[-1] - 0.5)
+        return self.evidence(torch.cat(cues, dim=2)), prior_BT1
+
     def _in_context(self, x_BTN: Tensor, mask_BT1: Tensor) -> Tensor:
         for layer, dilation in zip(self.context, self.settings.dilations, strict=True):
             y_BTN = F.relu(x_BTN)
-            x_BTN = (
-                x_BTN + layer(torch.cat([shifted(y_BTN, dilation), y_BTN, shifted(y_BTN, -dilation)], 2))
-            ) * mask_BT1
+            window_BTN = torch.cat([shifted(y_BTN, dilation), y_BTN, shifted(y_BTN, -dilation)], dim=2)
+            x_BTN = (x_BTN + layer(window_BTN)) * mask_BT1
         return x_BTN
 
     def _spans(
@@ -186,10 +178,8 @@ class Pyramid(Model[SpanPyramid]):
         dtype = torch.float32 if start_BT.shape[1] <= FLOAT32_STEPS else torch.float64
         sum_BT, total_BT = summed_BT.cumsum(1, dtype=dtype), F.pad(averaged_BT.cumsum(1, dtype=dtype), (1, 0))
         seconds_BT = timeline.to_seconds((timeline.indices() + 1) / timeline.steps_B[:, None])
-        knot_BT, prior_BL = (
-            (2 * (4 * seconds_BT).clamp(min=1).log2()).clamp(max=KNOTS - 1.001),
-            self.length_prior(gate_BD).float(),
-        )
+        knot_BT = (2 * (4 * seconds_BT).clamp(min=1).log2()).clamp(max=KNOTS - 1.001)
+        prior_BL = self.length_prior(gate_BD).float()
         below_BT = knot_BT.long()
         prior_BT = torch.lerp(prior_BL.gather(1, below_BT), prior_BL.gather(1, below_BT + 1), knot_BT - below_BT)
 
@@ -207,9 +197,5 @@ def _per_row(x_VTD: Tensor, weight_B1D: Tensor, index_B: Tensor) -> Tensor:
     """(B, T, 1): each row's weights against its own video. Meeting every video costs less than a copy for each row."""
     if len(x_VTD) == len(index_B):
         return x_VTD @ weight_B1D.mT
-    return (
-        (weight_B1D[:, 0] @ x_VTD.flatten(0, 1).T)
-        .unflatten(1, x_VTD.shape[:2])
-        .take_along_dim(index_B[:, None, None], 1)
-        .mT
-    )
+    score_BVT = (weight_B1D[:, 0] @ x_VTD.flatten(0, 1).T).unflatten(1, x_VTD.shape[:2])
+    return score_BVT.take_along_dim(index_B[:, None, None], dim=1).mT

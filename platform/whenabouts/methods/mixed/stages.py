@@ -16,7 +16,7 @@ from whenabouts.methods.mixed.joint.chain import best_span
 from whenabouts.methods.mixed.settings import MixedSettings
 from whenabouts.methods.supervised import SpanStage
 from whenabouts.models.blocks.span_pyramid import SpanPyramid
-from whenabouts.models.inference import map_outputs
+from whenabouts.models.inference import map_crops, map_outputs
 from whenabouts.models.pyramid import Pyramid, PyramidSettings
 
 
@@ -43,15 +43,17 @@ class StudentStage(SpanStage):
     def final_pseudo_labels(self) -> Tensor | None:
         """Those of the clicks are chosen again, from the draws as the trained model weighs them."""
         rows, alpha = np.flatnonzero(self.task.train.partial_N), self.settings.self_weight
-        if not (isinstance(self.model, Pyramid) and alpha and self.settings.teacher == "joint"):
+        if not (isinstance(self.model, Pyramid) and alpha and self.settings.teacher == "joint" and len(rows)):
             return self.label_N3
 
-        def read(belief: SpanPyramid, batch: Batch) -> Tensor:
+        def choose(batch: Batch) -> Tensor:
             draw_BK2 = self.draw_NK2[batch.row_B]
-            return best_span(draw_BK2, (alpha * belief.log_p(draw_BK2)).softmax(1))
+            return best_span(draw_BK2, (alpha * self.model(batch.inputs).log_p(batch.in_crop(draw_BK2))).softmax(1))
 
+        # A row's draws compete only with each other, so a crop round them is enough.
+        batches = self.crop_batches(rows, self.model.settings.crop_steps, np.random.default_rng(0))
         label_N3 = self.label_N3.clone()
-        label_N3[rows] = map_outputs(self.model, read, self.task.loader, self.task.train, (3,), rows).cpu()
+        label_N3[rows] = map_crops(self.model, choose, self.task.loader, self.task.train, (3,), batches)[rows].cpu()
         return label_N3
 
 

@@ -2,6 +2,7 @@
 
 # N rows, B own rows, G rows of the global batch, T steps, D width. Spans are shares of the video.
 
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -14,6 +15,7 @@ from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
 from whenabouts.data.batches import Batch, Inputs, shuffled_batches
 from whenabouts.data.corpus import with_exact_spans
+from whenabouts.data.crops import CropBatch
 from whenabouts.methods.base import Stage, Task
 from whenabouts.methods.s4tlg.perturb import Perturbation
 from whenabouts.methods.s4tlg.settings import S4TLGSettings
@@ -33,7 +35,7 @@ class SemiStage(Stage):
         self.labelled, self.unlabelled = np.flatnonzero(task.train.exact_N), np.flatnonzero(~task.train.exact_N)
         self.label_N3 = nn.Buffer(with_exact_spans(torch.full((len(task.train), 3), torch.nan), task.train))
 
-    def batches(self, rng: np.random.Generator) -> list[Indices]:
+    def batches(self, rng: np.random.Generator) -> Sequence[Indices | CropBatch]:
         """One pass over the unlabelled rows. Labelled ones take their share ψ of each batch, and at least one place."""
         size, steps_N = self.train_settings.batch_size, self.task.loader.steps(self.task.train)
         if size == 1 or not len(self.unlabelled):

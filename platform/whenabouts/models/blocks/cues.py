@@ -12,6 +12,7 @@ from whenabouts.core.spans import TINY
 from whenabouts.models.blocks.layers import masked_mean
 
 CHANGE_WINDOWS = (1, 2, 4, 8)
+CHANNELS_A_PASS = 512  # Several copies of all the channels of a long video would be large.
 CHANGE_CUES = 1 + 2 * len(CHANGE_WINDOWS)
 
 
@@ -25,13 +26,15 @@ def change_cues(video_BTD: Tensor) -> Tensor:
 
 def likeness_across_edges(video_BTD: Tensor, windows: tuple[int, ...]) -> list[Tensor]:
     """(B, T) for windows of 1, 2, 4, ... steps: the cosine of the window that a step begins and the one before it."""
-    after_BTD, before_BTD, found = video_BTD, shifted(video_BTD, 1), []
-    for window in windows:
-        if half := window // 2:
-            after_BTD, before_BTD = after_BTD + shifted(after_BTD, -half), before_BTD + shifted(before_BTD, half)
-        sizes_BT = torch.linalg.vector_norm(after_BTD, dim=2) * torch.linalg.vector_norm(before_BTD, dim=2)
-        found.append(torch.linalg.vecdot(after_BTD, before_BTD) / (sizes_BT + TINY))
-    return found
+    sum_W3BT = video_BTD.new_zeros(len(windows), 3, *video_BTD.shape[:2])
+    for channels_BTD in video_BTD.split(CHANNELS_A_PASS, dim=2):
+        after_BTD, before_BTD = channels_BTD, shifted(channels_BTD, 1)
+        for sum_3BT, window in zip(sum_W3BT, windows, strict=True):
+            if half := window // 2:
+                after_BTD, before_BTD = after_BTD + shifted(after_BTD, -half), before_BTD + shifted(before_BTD, half)
+            pairs = [(after_BTD, before_BTD), (after_BTD, after_BTD), (before_BTD, before_BTD)]
+            sum_3BT.add_(torch.stack([(first * second).sum(2) for first, second in pairs]))
+    return list(sum_W3BT[:, 0] / ((sum_W3BT[:, 1] * sum_W3BT[:, 2]).sqrt() + TINY))
 
 
 def waves(share_: Tensor, count: int) -> Tensor:
@@ -45,11 +48,11 @@ def shifted(x_BT_: Tensor, steps: int) -> Tensor:
     return F.pad(x_BT_, (0, 0) * (x_BT_.dim() - 2) + (steps, -steps))
 
 
-def smoothed(x_BT_: Tensor) -> Tensor:
+def smoothed(x_BTD: Tensor, mask_BT1: Tensor | float = 1.0) -> Tensor:
     """A bell of nine steps, as one mean of three after another."""
     for gap in (1, 3):
-        x_BT_ = (shifted(x_BT_, gap) + x_BT_ + shifted(x_BT_, -gap)) / 3
-    return x_BT_
+        x_BTD = (shifted(x_BTD, gap) + x_BTD + shifted(x_BTD, -gap)) * (mask_BT1 / 3)
+    return x_BTD
 
 
 def standard_scores(value_BT1: Tensor, mask_BT: Tensor) -> Tensor:

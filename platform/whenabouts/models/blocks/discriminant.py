@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from whenabouts.core.arrays import Indices
+from whenabouts.core.spans import TINY
 from whenabouts.data.corpus import FOLDS
 from whenabouts.data.pack import Pack
 from whenabouts.models.blocks.layers import IMPOSSIBLE
@@ -48,7 +49,7 @@ class Discriminant(nn.Module):
         self.whitening_WE.copy_(whitening_WW[:, -self.whitening_WE.shape[1] :])
 
         ridge_DD = (RIDGE * covariance_DD.diagonal().mean() + 1e-6) * torch.eye(len(covariance_DD))
-        direction_ND = torch.linalg.solve(covariance_DD + ridge_DD, moment_ND.T).T
+        direction_ND = torch.linalg.solve(covariance_DD + ridge_DD, moment_ND.T).T / len(moment_ND)
         query_NE = self.whitened(sentence_NW)
         own_FED = torch.stack([query_NE[fold_N == fold].T @ direction_ND[fold_N == fold] for fold in range(FOLDS)])
         self.weight_ED.copy_(own_FED.sum(0))
@@ -84,12 +85,17 @@ class Discriminant(nn.Module):
 
     def _scaled(self, query_BPE: Tensor, fold_B: Tensor | None) -> Tensor:
         covariance_BEE = self.covariance_EE if fold_B is None else self.covariance_FEE[fold_B]
-        return query_BPE / (((query_BPE @ covariance_BEE) * query_BPE).sum(-1, keepdim=True) + 1e-12).sqrt()
+        with torch.autocast("cuda" if query_BPE.is_cuda else "cpu", enabled=False):
+            query_BPE = query_BPE.float()
+            variance_BP1 = ((query_BPE @ covariance_BEE) * query_BPE).sum(-1, keepdim=True)
+        return query_BPE * variance_BP1.clamp(min=TINY).rsqrt() * (variance_BP1 > TINY)
 
 
-def frame_covariance(videos: Pack) -> Tensor:
-    """(D, D), of evenly spaced steps."""
-    return _covariance(videos.values[1 :: len(videos.values) // COVARIANCE_STEPS + 1].float())
+def frame_covariance(videos: Pack, video_N: Indices) -> Tensor:
+    """(D, D), of evenly spaced steps of those videos."""
+    chosen = np.unique(video_N)
+    stride = videos.lengths[chosen].sum() // COVARIANCE_STEPS + 1
+    return _covariance(torch.cat([videos[video][::stride] for video in chosen]).float())
 
 
 def _covariance(value_ND: Tensor) -> Tensor:

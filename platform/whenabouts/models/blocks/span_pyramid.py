@@ -39,6 +39,7 @@ def level_count(steps: int, reach: int) -> int:
 
 
 @lru_cache(maxsize=64)
+@torch.inference_mode(False)  # Training may use what a prediction has cached.
 def cell_pairs(steps: int, reach: int, device: torch.device) -> CellPairs:
     parts, offset = [], 0
     for level in range(level_count(steps, reach)):

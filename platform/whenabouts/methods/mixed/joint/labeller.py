@@ -42,7 +42,10 @@ class JointLabeller:
         density_P = ClickModel(task.train, task.val, 0.0).density_P
         self.click_density_NP = density_P.where(torch.from_numpy(both.clicked_N[self.rows, None]), 1.0)
         self.discriminant = Discriminant(self.corpus.videos.width, self.corpus.sentences.width)
-        self.covariance_DD, self.sees = frame_covariance(self.corpus.videos), not task.model_settings.blind
+        self.covariance_DD, self.sees = (
+            frame_covariance(self.corpus.videos, task.train.video_N),
+            not task.model_settings.blind,
+        )
 
     def labels_and_draws(self, count: int) -> Tensor:
         """For each training row, (1 + K, 3) in shares: a pseudo-label and K draws, or NaN if it has no label."""
