@@ -10,6 +10,7 @@ from whenabouts import Row
 from whenabouts.labels.writers import write_rows
 from whenabouts.methods.mixed.joint.chain import Chain
 from whenabouts.methods.mixed.joint.labeller import JointLabeller
+from whenabouts.methods.mixed.joint.statistics import FootageStatistics
 from whenabouts.runs.data import new_task, prepare
 from whenabouts.runs.settings import resolve
 
@@ -72,3 +73,12 @@ def test_belief_propagation_matches_a_sum_over_every_labelling(tmp_path):
         spans = alone[0][s0][e0] * alone[1][s1][e1] * alone[2][s2][e2]
         expected[s1, e1] += spans * links[0][e0][s1] * links[1][e1][s2]
     assert chain(rows)[1].detach().numpy() == pytest.approx(expected / expected.sum(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("exclusion", "steps", "is_raised"), [(0.01, 30, True), (0.97, 30, False), (0.01, 3000, False)]
+)
+def test_with_no_span_long_moments_are_allowed_only_where_centring_could_hide_them(exclusion, steps, is_raised):
+    chain = Chain(FootageStatistics(8.0, exclusion, 0.3, 0.1))
+    chain.allow_long_moments(steps)
+    assert (chain.length_2L[0, -1] - chain.length_2L[0, 0] > 0.1) == is_raised

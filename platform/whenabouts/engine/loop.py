@@ -57,6 +57,8 @@ def loss_terms(stage: Stage, replica: nn.Module, rows: Indices | CropBatch) -> d
 
 @dataclass(frozen=True)
 class Trainer:
+    """The one training loop."""
+
     scorer: Scorer
     callbacks: Callbacks
 

@@ -25,6 +25,8 @@ from whenabouts.tuning.trial import EarlyStop, SeedRun, TrialCallbacks, TrialEve
 
 
 class Campaign:
+    """The trials of a campaign while it runs. Only the driver's main thread calls it."""
+
     def __init__(self, plan: Plan, folder: CampaignFolder, tracker: CampaignTracker, each: int, scratch: Path) -> None:
         self.plan, self.folder, self.tracker, self.each = plan, folder, tracker, each
         self.cells, self.trials = plan.space.cells(), folder.trials()

@@ -32,10 +32,8 @@ class Discriminant(nn.Module):
         self.mean_W, self.whitening_WE = nn.Buffer(torch.zeros(text_width)), nn.Buffer(torch.zeros(text_width, rank))
         self.weight_ED = nn.Buffer(torch.zeros(rank + 1, video_width))
         self.covariance_EE = nn.Buffer(torch.zeros(rank + 1, rank + 1))
-        self.prototype_PE, self.log_share_P = (
-            nn.Buffer(torch.zeros(PROTOTYPES, rank + 1)),
-            nn.Buffer(torch.zeros(PROTOTYPES)),
-        )
+        self.prototype_PE = nn.Buffer(torch.zeros(PROTOTYPES, rank + 1))
+        self.log_share_P = nn.Buffer(torch.zeros(PROTOTYPES))
         # Only training needs these, and a resumed run fits them again.
         self.weight_FED = nn.Buffer(torch.zeros(FOLDS, rank + 1, video_width), persistent=False)
         self.covariance_FEE = nn.Buffer(torch.zeros(FOLDS, rank + 1, rank + 1), persistent=False)

@@ -21,6 +21,7 @@ LENGTH_SPREAD, LENGTH_TAILS = 0.7, 4.0  # Student's t in the log of the length: 
 KNOTS, KNOTS_AN_E = 13, 2
 CHANGE_WEIGHTS = (0.05, 0.05, 0.1, 0.15)
 TIGHTEST, LOOSE_GAPS = 0.15, 0.1  # The least mean gap, as a share of the spacing, and the share of gaps that are long.
+LONG_MOMENT_BONUS = 2.0
 PASSES = 3  # What a click says is spent after a few neighbours.
 
 
@@ -51,10 +52,8 @@ class Chain(nn.Module):
 
     def forward(self, rows: Rows) -> Tensor:
         """(N, G, G): each row's probability of each start and end, by belief propagation."""
-        span_NGG, link_NGG = (
-            self.log_alone(rows).flatten(1).softmax(1).unflatten(1, (-1, rows.grid.end_NG.shape[1])),
-            self.links(rows),
-        )
+        alone_NGG, link_NGG = self.log_alone(rows), self.links(rows)
+        span_NGG = alone_NGG.flatten(1).softmax(1).view_as(alone_NGG)
         from_left_N1G = from_right_N1G = torch.ones_like(span_NGG[:, :1])
         for _ in range(PASSES):
             end_N1G, start_N1G = from_left_N1G @ span_NGG, from_right_N1G @ span_NGG.mT
@@ -85,14 +84,23 @@ class Chain(nn.Module):
         size_NGG = (length_NGG / footage.length).log()
         knot_NGG = (KNOTS_AN_E * size_NGG + KNOTS // 2).round().clamp(0, KNOTS - 1).long()
         length_prior_NGG = (sentence_N2 @ self.length_2L).gather(1, knot_NGG.flatten(1)).view_as(knot_NGG) - size_NGG
-        length_prior_NGG = (
-            length_prior_NGG - (LENGTH_TAILS + 1) / 2 * ((size_NGG / LENGTH_SPREAD).square() / LENGTH_TAILS).log1p()
-        )
+        tail_NGG = ((size_NGG / LENGTH_SPREAD).square() / LENGTH_TAILS).log1p()
+        length_prior_NGG = length_prior_NGG - (LENGTH_TAILS + 1) / 2 * tail_NGG
 
         room_NGG = (length_NGG - grid.clip_N2.diff()[..., None]).clamp(min=1)
         place_NGG = place_bins((grid.clip_N2[:, :1] - grid.start_NG)[:, :, None] / room_NGG)
         click_NGG = (rows.click_density_NP.gather(1, place_NGG.flatten(1)).view_as(room_NGG) / room_NGG).log()
         return start_NG1 + end_N1G + whole_N11 * (is_first_NG1 & is_last_N1G) + length_prior_NGG + click_NGG
+
+    @torch.no_grad()
+    def allow_long_moments(self, video_steps: float) -> None:
+        """For want of any exact span. Centring hides a moment that fills much of its video, so clicks miss those.
+
+        That matters as far as videos are only a few moments long, and no neighbour bounds a moment.
+        """
+        doubt = (1 - self.footage.exclusion) * min(1.0, 4 * self.footage.length / video_steps)
+        self.length_2L[0] = doubt * LONG_MOMENT_BONUS * ((torch.arange(KNOTS) - KNOTS // 2) / 3).clamp(0, 1)
+        self.threshold.fill_(-doubt / 2)
 
     def log_odds_of_exclusion(self) -> Tensor:
         return math.log(self.footage.exclusion / (1 - self.footage.exclusion)) + 2 * self.exclusion

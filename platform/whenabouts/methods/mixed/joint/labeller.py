@@ -27,6 +27,8 @@ LENGTH_RIDGE = 1.0
 
 
 class JointLabeller:
+    """Validation rows join the chain only so that their exact spans can correct its few parameters."""
+
     def __init__(self, task: Task) -> None:
         self.corpus, both = task.loader.corpus, task.train + task.val
         clip_N2 = both.clips_or_stand_ins()
@@ -42,10 +44,8 @@ class JointLabeller:
         density_P = ClickModel(task.train, task.val, 0.0).density_P
         self.click_density_NP = density_P.where(torch.from_numpy(both.clicked_N[self.rows, None]), 1.0)
         self.discriminant = Discriminant(self.corpus.videos.width, self.corpus.sentences.width)
-        self.covariance_DD, self.sees = (
-            frame_covariance(self.corpus.videos, task.train.video_N),
-            not task.model_settings.blind,
-        )
+        self.covariance_DD = frame_covariance(self.corpus.videos, task.train.video_N)
+        self.is_blind = task.model_settings.blind
 
     def labels_and_draws(self, count: int) -> Tensor:
         """For each training row, (1 + K, 3) in shares: a pseudo-label and K draws, or NaN if it has no label."""
@@ -53,15 +53,14 @@ class JointLabeller:
         for number in range(1, ROUNDS + 1):
             rows, footage = self.observe(self.span_N2.where(self.is_exact_N[:, None], span_N2), reach)
             chain = Chain(footage)
-            if number == ROUNDS:
+            if number == ROUNDS and self.is_exact_N.any():
                 self._fit(chain, rows)
-            found_NK3 = self._infer(
-                chain, replace(rows, grid=rows.grid.pinned(self.is_exact_N & self.is_train_N, self.span_N2)), count
-            )
-            span_N2, reach = (
-                found_NK3[:, 0, :2],
-                max(REACH_IN_LENGTHS * footage.length, float(length(self.span_N2).nan_to_num().max())),
-            )
+            elif number == ROUNDS:
+                chain.allow_long_moments(float(self.steps_N.median()))
+            grid = rows.grid.pinned(self.is_exact_N & self.is_train_N, self.span_N2)
+            found_NK3 = self._infer(chain, replace(rows, grid=grid), count)
+            span_N2 = found_NK3[:, 0, :2]
+            reach = max(REACH_IN_LENGTHS * footage.length, float(length(self.span_N2).nan_to_num().max()))
         found_NK3[..., :2] /= self.steps_N[:, None, None]
         answer_NK3 = torch.full((self.train_size, 1 + count, 3), torch.nan)
         answer_NK3[self.rows[self.is_train_N.numpy()]] = found_NK3[self.is_train_N]
@@ -74,7 +73,7 @@ class JointLabeller:
         self.discriminant.fit(self.sentence_NW[train_N], moment_ND, self.fold_N[train_N], self.covariance_DD)
         grid = EdgeGrid.around(self.clip_N2, self.video_N, self.steps_N, min(reach, float(self.steps_N.max())))
         frames, variance_L = frame_evidence(grid, videos, self.discriminant, self.sentence_NW, self.fold_N)
-        if not self.sees:
+        if self.is_blind:
             frames, variance_L = FrameEvidence(0 * frames.sum_2NG, 0 * frames.change_2NGW), 0 * variance_L
         rows = Rows(grid, frames, self.spacing_N, self._sentence_lengths(), self.click_density_NP)
         return rows, FootageStatistics.of(grid, frames, variance_L, self.spacing_N)
@@ -98,22 +97,17 @@ class JointLabeller:
         videos = richest_V[(exact_V[richest_V] > 0) & (size_V[richest_V].cumsum(0) - size_V[richest_V] < FITTED_ROWS)]
         chosen = torch.isin(self.video_N, videos).nonzero()[: 2 * FITTED_ROWS, 0]
         rows, is_exact_N = rows[chosen], self.is_exact_N[chosen]
-        if not is_exact_N.any():
-            return
         known = rows.grid[is_exact_N]
         place_NGG2 = torch.stack(torch.broadcast_tensors(known.start_NG[:, :, None], known.end_NG[:, None]), dim=3)
         closeness_NGG = SHARPNESS * iou(place_NGG2, self.span_N2[chosen][is_exact_N, None, None])
-        target_NC = (
-            (closeness_NGG + (known.start_width_NG[:, :, None] * known.end_width_NG[:, None]).log())
-            .flatten(1)
-            .softmax(1)
-        )
+        width_NGG = known.start_width_NG[:, :, None] * known.end_width_NG[:, None]
+        target_NC = (closeness_NGG + width_NGG.log()).flatten(1).softmax(1)
         adam = torch.optim.Adam(chain.parameters(), FIT_LR, betas=(0.7, 0.9))
         schedule = torch.optim.lr_scheduler.LinearLR(adam, 1.0, 0.1, FIT_STEPS)
         for _ in range(FIT_STEPS):
-            surprise = -(target_NC * (chain(rows)[is_exact_N].flatten(1) + 1e-9).log()).sum()
+            loss = -(target_NC * (chain(rows)[is_exact_N].flatten(1) + 1e-9).log()).sum()
             adam.zero_grad()
-            (surprise + sum(each.square().sum() for each in chain.parameters()) / 2).backward()
+            (loss + sum(each.square().sum() for each in chain.parameters()) / 2).backward()
             adam.step()
             schedule.step()
 

@@ -68,10 +68,8 @@ def _exclusion(grid: EdgeGrid, length: float) -> float:
     for lag in range(1, min(MOST_NEIGHBOURS, len(grid))):
         is_pair_N = grid.video_N[lag:] == grid.video_N[:-lag]
         distance_N, steps_N = (click_N[lag:] - click_N[:-lag])[is_pair_N], grid.steps_N[lag:][is_pair_N]
-        weight_N, close_N = (
-            1 / (1 - distance_N / steps_N).clamp(min=0.2),
-            distance_N / (length / 2),
-        )  # Ends cut pairs off.
+        weight_N = 1 / (1 - distance_N / steps_N).clamp(min=0.2)  # A video's ends cut off pairs that are far apart.
+        close_N = distance_N / (length / 2)
         near += float((weight_N * (4 - 6 * close_N))[close_N < 1].sum())  # A straight line, read at a distance of 0.
         far += float(weight_N[(close_N >= 1) & (close_N < 4)].sum()) / 3
     return min(max(1 - (near + PRIOR_PAIRS / 2) / (far + PRIOR_PAIRS), 0.01), 0.97)
