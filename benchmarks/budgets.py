@@ -111,10 +111,5 @@ def verbs() -> Benchmark:
     return _listing({"clicks": Verbs("cooking", "labels.exact=0")}, "`cooking`, cut to its verbs")
 
 
-def unlabelled() -> Benchmark:
-    cells = {f"`{data}`": Cell(data, "labels.exact=0.3 labels.rest=none") for data in DATA}
-    return _listing(cells, "30% exact, the rest nothing")
-
-
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (budgets, verbs, unlabelled)}, __doc__)
+    main({each.__name__: each() for each in (budgets, verbs)}, __doc__)
