@@ -14,7 +14,7 @@ def test_the_demo_stops_on_sigterm_resumes_beats_its_control_and_its_next_steps_
         rays = demo.family()
         demo.popen.terminate()
         assert demo.popen.wait(60) == 130
-        assert demo.output.strip().endswith("run the same command again to resume.")
+        assert "run the same command again to resume." in demo.output  # Ray may log a line of its own after it.
         wait_until(lambda: all(map(is_gone, rays)), seconds=20)
     assert mlflow_client().get_run(json.loads((run / "run.json").read_text())["mlflow_run_id"]).info.status == "KILLED"
 
