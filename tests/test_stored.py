@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import whenabouts
-from helpers import fitted, job, read_jsonl
+from helpers import QUICK, fitted, job, read_jsonl
 from whenabouts.data.synthetic import Sizes, write_synthetic
 from whenabouts.io.location import Location
 from whenabouts.methods import METHODS
@@ -49,6 +49,23 @@ def test_the_stored_demo_run_opens_whole_and_predicts_as_it_did(tmp_path):
     for answer, stored in zip(now, before, strict=False):
         assert np.allclose(answer.spans[0], stored["spans"][0], atol=2e-3)
     assert len(whenabouts.suggest(run, 3)) == 3
+
+
+@pytest.mark.parametrize("case", ["pfu_ianet", "s4tlg_regression", "s4tlg_proposal"])
+def test_the_papers_runs_of_format_1_answer_and_resume_as_they_did(case, data, tmp_path):
+    finished, run = STORED / "format_1_papers" / case / "finished", tmp_path / "run"
+    before = np.array([row["spans"][0] for row in read_jsonl(finished / "test_predictions.jsonl")])
+    now = whenabouts.Predictor(finished).predict(whenabouts.read_rows(data["data.test"]), data["data.features"])
+    assert np.array([answer.spans[0] for answer in now]) == pytest.approx(before, abs=2e-3)
+
+    shutil.copytree(finished.with_name("unfinished"), run)
+    settings = (run / "settings.yaml").read_text().replace("/DATA", str(Path(data["data.train"]).parent))
+    (run / "settings.yaml").write_text(settings)
+    method, model = case.split("_")
+    given = QUICK | job(method, data) | {"model.name": model, "model.width": 4}
+    whenabouts.train(None, given | ({"method.width": 4} if method == "pfu" else {}), out=run)
+    resumed = np.array([row["spans"][0] for row in read_jsonl(run / "test_predictions.jsonl")])
+    assert resumed == pytest.approx(before, abs=0.02)
 
 
 def test_a_campaign_of_format_1_goes_on_with_its_model_and_its_split(data, tmp_path):

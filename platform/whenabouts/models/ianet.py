@@ -13,6 +13,7 @@ from whenabouts.core.strict_settings import Share
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, LayerSettings, Model
 from whenabouts.models.blocks.anchors import Anchors, anchor_lengths
+from whenabouts.models.blocks.cues import PLACE_CUES, places
 from whenabouts.models.blocks.layers import (
     AdditiveAttention,
     Attention,
@@ -20,6 +21,7 @@ from whenabouts.models.blocks.layers import (
     ChannelDropout,
     attend,
     attention_weights,
+    masked_mean,
     split_heads,
     standardised,
 )
@@ -41,6 +43,10 @@ class IANetSettings(LayerSettings):
     """Not in the paper: the video's BiGRU adds its input, and both encoders' outputs are standardised."""
     anchor_steps: list[PositiveInt] | None = Field(None, min_length=1)
     """The anchors' lengths in time steps. Unset, they are spread over the lengths of the training spans."""
+    anchor_reach: float = Field(3.0, ge=1)
+    """Those anchors go on to this many times the median span, so that an unsure answer can be a long one."""
+    places: bool = True
+    """Not in the paper: before the last BiGRU, each step gets its place in the video and its match to the sentence."""
     positive_iou: Share = 0.45
     """Anchors with this IoU learn their offsets, and so does the best one."""
     offset_weight: NonNegativeFloat = 5e-3
@@ -59,7 +65,8 @@ class IANet(Model[Output]):
 
     def __init__(self, settings: IANetSettings, facts: Facts) -> None:
         super().__init__(settings, facts)
-        width, lengths = settings.width, sorted(settings.anchor_steps or anchor_lengths(facts, ANCHOR_COUNT))
+        width = settings.width
+        lengths = sorted(settings.anchor_steps or anchor_lengths(facts, ANCHOR_COUNT, settings.anchor_reach))
         self.length_A = nn.Buffer(torch.tensor(lengths, dtype=torch.float32))
         self.input_dropout, self.dropout = ChannelDropout(settings.input_dropout), ChannelDropout(settings.dropout)
         self.video = nn.Linear(facts.video_width, width)
@@ -69,6 +76,7 @@ class IANet(Model[Output]):
         self.reading = AdditiveAttention(width)
         self.context = BiGRU(2 * width, width)
         self.scores, self.offsets = nn.Linear(width, len(lengths)), nn.Linear(width, 2 * len(lengths))
+        self.place = nn.Linear(PLACE_CUES + width, 2 * width) if settings.places else None
 
     def encode_video(self, inputs: Inputs) -> Tensor:
         x_BTD = self.video(self.input_dropout(inputs.video_BTD, inputs.shard))
@@ -84,10 +92,14 @@ class IANet(Model[Output]):
         return self._encoded(self.words(words_BMD, inputs.word_mask_BM), inputs)
 
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
+        match_BTD = video_BTD * masked_mean(text_BMD, inputs.word_mask_BM)[:, None]
         for layer in self.rounds:
             video_BTD, text_BMD = layer(video_BTD, text_BMD, inputs)
         read_BTD = self.reading(video_BTD, text_BMD, inputs.word_mask_BM).exp() @ text_BMD
-        x_BTD = self.dropout(self.context(torch.cat([video_BTD, read_BTD], dim=2), inputs.mask_BT), inputs.shard)
+        x_BTD = torch.cat([video_BTD, read_BTD], dim=2)
+        if self.place is not None:
+            x_BTD = x_BTD + self.place(torch.cat([places(inputs.timeline), match_BTD], dim=2))
+        x_BTD = self.dropout(self.context(x_BTD, inputs.mask_BT), inputs.shard)
         anchors = Anchors.of(inputs.timeline, self.length_A, ending=False)
         return Output(anchors, self.scores(x_BTD).float(), self.offsets(x_BTD).float().unflatten(2, (-1, 2)))
 

@@ -3,7 +3,7 @@
 # B batch, T steps, M words, D width, A anchor lengths, Q quantiles of the training spans' lengths.
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
@@ -14,7 +14,8 @@ from whenabouts.core.strict_settings import Share
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts
 from whenabouts.models.blocks.anchors import Anchors, anchor_lengths
-from whenabouts.models.blocks.layers import attend, masked_mean
+from whenabouts.models.blocks.cues import PLACE_CUES, places
+from whenabouts.models.blocks.layers import BiLSTM, attend, masked_mean
 from whenabouts.models.blocks.recurrent import RecurrentModel, RecurrentSettings
 
 POSITIVE_IOU = 0.5
@@ -29,6 +30,10 @@ class ProposalSettings(RecurrentSettings):
     """A positive weighs as much as its negatives, up to this."""
     boundary_share: Share = 0.1
     """The part of a span's score that its two boundaries give."""
+    ordered: bool = True
+    """Not in the paper: after the fusion, each step learns its place and passes through a BiLSTM, as in CBP."""
+    target: Literal["iou", "hit"] = "iou"
+    """What an anchor's score estimates: its IoU, or as in Eq. 13 whether that reaches 0.5."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,16 @@ class Proposal(RecurrentModel[Output]):
         self.fusion = nn.Linear(3 * width, width)
         self.query, self.key = nn.Linear(width, width), nn.Linear(width, width, bias=False)
         self.anchor, self.boundary = nn.Linear(2 * width, len(self.length_A)), nn.Linear(2 * width, 1)
+        if settings.ordered:
+            self.place, self.order = nn.Linear(PLACE_CUES, width), BiLSTM(width, width)
 
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> Output:
         sentence_BTD = masked_mean(text_BMD, inputs.word_mask_BM)[:, None].expand_as(video_BTD)
-        r_B1TD = F.relu(self.fusion(torch.cat([video_BTD, sentence_BTD, video_BTD * sentence_BTD], dim=2)))[:, None]
+        r_BTD = F.relu(self.fusion(torch.cat([video_BTD, sentence_BTD, video_BTD * sentence_BTD], dim=2)))
+        if self.settings.ordered:
+            r_BTD = r_BTD + self.place(places(inputs.timeline))
+            r_BTD = r_BTD + self.order(r_BTD, inputs.mask_BT)
+        r_B1TD = r_BTD[:, None]
         context_B1TD = attend(self.query(r_B1TD), self.key(r_B1TD), r_B1TD, inputs.mask_BT[:, None, None])
         h_BTD = torch.cat([context_B1TD, r_B1TD], dim=3)[:, 0]
         anchors = Anchors.of(inputs.timeline, self.length_A, ending=True)
@@ -61,7 +72,8 @@ class Proposal(RecurrentModel[Output]):
 
     def losses(self, output: Output, span_B2: Tensor, inputs: Inputs) -> dict[str, Tensor]:
         timeline, (first_B, last_B) = inputs.timeline, inputs.timeline.first_and_last(span_B2)
-        positive_BTA = output.anchors.overlaps(span_B2) >= POSITIVE_IOU
+        iou_BTA = output.anchors.overlaps(span_B2)
+        positive_BTA = iou_BTA if self.settings.target == "iou" else iou_BTA >= POSITIVE_IOU
         is_boundary_BT = (timeline.indices() == first_B[:, None]) | (timeline.indices() == last_B[:, None])
         anchor_BTA = _weighted_bce(output.anchor_logit_BTA, positive_BTA, self.positive_weight_A)
         boundary_BT = _weighted_bce(output.boundary_logit_BT, is_boundary_BT, max(1, self.facts.video_steps / 2 - 1))
@@ -79,7 +91,7 @@ class Proposal(RecurrentModel[Output]):
 
 
 def _weighted_bce(logit: Tensor, positive: Tensor, positive_weight: Tensor | float) -> Tensor:
-    return torch.where(positive, positive_weight * F.softplus(-logit), F.softplus(logit))
+    return torch.lerp(F.softplus(logit), positive_weight * F.softplus(-logit), positive.to(logit.dtype))
 
 
 def _odds_against(length_A: Tensor, facts: Facts) -> Tensor:

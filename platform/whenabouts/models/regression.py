@@ -1,6 +1,6 @@
 """S4TLG's regression model (its Eq. 2 to 7), after ABLR (Yuan et al., 2019): co-attention, then the two ends."""
 
-# B batch, T steps, M words, D width.
+# B batch, T steps, M words, D width, P equal parts of the video.
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -13,7 +13,8 @@ from torch.nn import functional as F
 from whenabouts.core.spans import Timeline, iou
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts
-from whenabouts.models.blocks.layers import AdditiveAttention, calibration, masked_mean
+from whenabouts.models.blocks.cues import log_minutes
+from whenabouts.models.blocks.layers import AdditiveAttention, calibration, masked_log_softmax, masked_mean
 from whenabouts.models.blocks.recurrent import RecurrentModel, RecurrentSettings
 
 HIDDEN = 64
@@ -22,8 +23,11 @@ SHORTEST = 1e-4
 
 
 class RegressionSettings(RecurrentSettings):
-    head: Literal["weights", "features"] = "weights"
-    """What the ends are read from: the attention's weights, as ABLR's default, or what it gathers, as in S4TLG."""
+    head: Literal["profile", "weights", "features"] = "profile"
+    """What the ends are read from. `features` is S4TLG's: what the attention gathers. `weights` is ABLR's: a linear
+    map of the attention. `profile` is an MLP of the attention, its running sum, the sentence and the duration."""
+    bilinear: bool = True
+    """Not in the paper: the attention over time also scores the product of each step and the sentence."""
     calibration_weight: NonNegativeFloat = 1.0
     """α in Eq. 5. The paper's 0.01 suits its knee."""
     knee: PositiveFloat = 0.02
@@ -46,7 +50,10 @@ class Regression(RecurrentModel[Output]):
         super().__init__(settings, facts)
         width = settings.width
         self.over_video, self.over_words = AdditiveAttention(width), AdditiveAttention(width)
-        if settings.head == "weights":
+        self.match = nn.Linear(width, width, bias=False) if settings.bilinear else None
+        if settings.head == "profile":
+            self.head = nn.Sequential(nn.Linear(2 * BINS + width + 1, 2 * HIDDEN), nn.ReLU(), nn.Linear(2 * HIDDEN, 2))
+        elif settings.head == "weights":
             self.head = nn.Sequential(nn.Linear(BINS, HIDDEN), nn.Linear(HIDDEN, 2))
         else:
             self.head = nn.Sequential(
@@ -59,7 +66,14 @@ class Regression(RecurrentModel[Output]):
         seen_B1D = self.over_video(sentence_B1D, video_BTD, inputs.mask_BT).exp() @ video_BTD
         query_B1D = self.over_words(seen_B1D, text_BMD, inputs.word_mask_BM).exp() @ text_BMD
         log_attention_BT = self.over_video(query_B1D, video_BTD, inputs.mask_BT)[:, 0]
-        if self.settings.head == "weights":
+        if self.match is not None:
+            match_BT = (video_BTD @ self.match(sentence_B1D).mT)[..., 0] / video_BTD.shape[2] ** 0.5
+            log_attention_BT = masked_log_softmax(log_attention_BT + match_BT, inputs.mask_BT)
+        if self.settings.head == "profile":
+            density_BP = _in_bins(log_attention_BT.exp(), inputs.timeline)
+            profile = [density_BP.add(1.1).log(), density_BP.cumsum(1) * (4 / BINS)]
+            read_B = torch.cat([*profile, sentence_B1D[:, 0], log_minutes(inputs.timeline)], dim=1)
+        elif self.settings.head == "weights":
             read_B = _in_bins(log_attention_BT.exp(), inputs.timeline)
         else:
             read_B = torch.cat([masked_mean(video_BTD, log_attention_BT.exp()), query_B1D[:, 0]], dim=1)

@@ -1,10 +1,17 @@
-"""Keeps the jobs and the runs of format 1 on the model and the teacher that were then the defaults."""
+"""Keeps the jobs and the runs of format 1 on the models and the methods that were then the defaults."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 SPAN_KEYS = ("model.depth", "model.dense_steps", "model.sharpness")
 POSTERIOR_KEYS = ("method.length_pull", "method.anchoring_share", "method.miss_rate")
+
+EARLIER_MODELS: dict[str, dict[str, Any]] = {
+    "ianet": {"anchor_reach": 1.0, "places": False},
+    "proposal": {"ordered": False, "target": "hit"},
+    "regression": {"head": "weights", "bilinear": False},
+}
+"""What format 1 did, in the keys that it lacked or gave another default."""
 
 
 def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_version: int) -> dict[str, Any]:
@@ -14,4 +21,7 @@ def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_ver
         defaults["model.name"] = "span"
     if method == "mixed" and (format_version == 1 or any(key in keys for key in POSTERIOR_KEYS)):
         defaults |= {"method.teacher": "posterior", "method.draws": 16}
+    if format_version == 1:
+        earlier_model = EARLIER_MODELS.get(str(given.get("model.name")), {})
+        defaults |= {f"model.{key}": value for key, value in earlier_model.items()}
     return defaults

@@ -19,6 +19,7 @@ from whenabouts.features.timing import Timing
 from whenabouts.io.location import Location
 from whenabouts.io.versions import read_versioned, write_versioned
 from whenabouts.models import Facts, Model, ModelSettings, build_model, model_class
+from whenabouts.runs.compatibility import EARLIER_MODELS
 
 MODEL_JSON, WEIGHTS, WORD_VECTORS = "model.json", "model.safetensors", "word_vectors.safetensors"
 FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS)
@@ -65,7 +66,8 @@ class SavedModel:
             raise InputError(f"{folder} holds no trained model ({MODEL_JSON} is missing). Is it a finished run?")
         description = read_versioned(folder / MODEL_JSON)
         try:
-            settings = model_class(description["model"]["name"]).Settings(**description["model"])
+            name = description["model"]["name"]
+            settings = model_class(name).Settings(**EARLIER_MODELS.get(name, {}) | description["model"])
             facts = TypeAdapter(Facts).validate_python(description["facts"])
             weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
             origin = description["features"] and Origin(**description["features"])

@@ -14,9 +14,14 @@ from whenabouts.models.base import Facts
 TRIMMED = 2  # The shortest and longest 2% of moments set no anchor.
 
 
-def anchor_lengths(facts: Facts, count: int) -> list[int]:
-    """Up to `count` whole lengths, spread geometrically over those of the training spans."""
-    shortest, longest = np.percentile(facts.span_steps, [TRIMMED, 100 - TRIMMED]).clip(min=1)
+def anchor_lengths(facts: Facts, count: int, reach: float = 1.0) -> list[int]:
+    """Up to `count` whole lengths, spread geometrically over those of the training spans.
+
+    They go on to `reach` times the median, if videos are that long. Pseudo-labels may all have one length, yet the
+    best answer of a model that is unsure of the place is a longer one.
+    """
+    shortest, median, longest = np.percentile(facts.span_steps, [TRIMMED, 50, 100 - TRIMMED]).clip(min=1)
+    longest = max(longest, min(reach * median, facts.video_steps))
     return sorted({round(float(steps)) for steps in np.geomspace(shortest, longest, count)})
 
 

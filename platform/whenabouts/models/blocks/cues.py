@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from whenabouts.core.spans import TINY
+from whenabouts.core.spans import TINY, Timeline
 from whenabouts.models.blocks.layers import masked_mean
 
 CHANGE_WINDOWS = (1, 2, 4, 8)
 CHANNELS_A_PASS = 512  # Several copies of all the channels of a long video would be large.
 CHANGE_CUES = 1 + 2 * len(CHANGE_WINDOWS)
+PLACE_CUES = 9
 
 
 def change_cues(video_BTD: Tensor) -> Tensor:
@@ -59,3 +60,14 @@ def standard_scores(value_BT1: Tensor, mask_BT: Tensor) -> Tensor:
     """Over each video's own steps, since only a rise within the video says where a moment is."""
     rise_BT1 = value_BT1 - masked_mean(value_BT1, mask_BT)[:, None]
     return rise_BT1[..., 0] / (masked_mean(rise_BT1.square(), mask_BT) + TINY).sqrt()
+
+
+def places(timeline: Timeline) -> Tensor:
+    """(B, T, PLACE_CUES): where in its video each step lies, and how long that video is."""
+    wave_BTP = waves(timeline.centres(), PLACE_CUES - 1)
+    return torch.cat([wave_BTP, log_minutes(timeline)[:, None].expand(-1, wave_BTP.shape[1], -1)], dim=2)
+
+
+def log_minutes(timeline: Timeline) -> Tensor:
+    """(B, 1): the duration, on a scale that suits a layer's input."""
+    return (timeline.duration_B[:, None] / 60).log1p()

@@ -1,0 +1,89 @@
+data:
+  train: /DATA/train.jsonl
+  features: /DATA/features
+  val: /DATA/val.jsonl
+  test: /DATA/test.jsonl
+  durations: []
+  spans: []
+  held_out: 0.15
+  step_seconds: null
+  window_seconds: null
+  text_encoder: sentence-transformers/all-MiniLM-L6-v2
+  similarity: true
+  fps: null
+labels:
+  exact: 0.0
+  rest: frame
+  clip_seconds: 2.0
+  sampling: null
+  missed: 0.0
+method:
+  name: pfu
+  constraints:
+  - raml
+  - raun
+  - erml
+  - erun
+  query_margin: 0.25
+  background_margin: 0.32
+  inter_weight: 0.5
+  grounding_weight: 3.0
+  temperature: 0.13
+  representation: event
+  positives: similar
+  negatives: true
+  mask: plateau
+  steepness: 60.0
+  cluster_threshold: 0.8
+  cluster_encoder: null
+  clusters_per_batch: 8
+  rows_per_cluster: 4
+  width: 4
+  layers: 1
+  heads: 1
+  dropout: 0.1
+  lr: 0.001
+  epochs: null
+  width_range: 2.0
+  prior_weight: 8.0
+  max_offset: 0.5
+  pool: unfused
+  shared: false
+model:
+  min_steps: 1
+  max_steps: 1024
+  centre: true
+  name: ianet
+  blind: false
+  width: 4
+  dropout: 0.2
+  input_dropout: 0.4
+  depth: 1
+  heads: 2
+  shortcut: true
+  anchor_steps: null
+  positive_iou: 0.45
+  offset_weight: 0.005
+train:
+  epochs: 2
+  steps: 700
+  batch_size: 16
+  lr: 0.003
+  weight_decay: 0.05
+  schedule: constant
+  warmup: 0.05
+  clip_norm: 5.0
+  average: 0.3
+  precision: auto
+cluster:
+  workers: 1
+  gpu: null
+  gpus_per_worker: 1.0
+  cpus_per_worker: 1
+  address: null
+  ray: false
+  retries: 3
+tracking:
+  uri: null
+  experiment: whenabouts
+seed: 0
