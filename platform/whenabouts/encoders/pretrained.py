@@ -42,6 +42,6 @@ def pretrained(role: str, name: str, load: Callable[[bool], Loaded]) -> Loaded:
     for local_files_only in (True, False):
         try:
             return load(local_files_only)
-        except (OSError, ValueError, SafetensorError) as error:
+        except (OSError, ValueError, TypeError, SafetensorError) as error:  # Half a download gives any of these.
             reason = str(error).strip().splitlines()[0]
     raise InputError(f"Cannot load the {role} {name}. Give a hub name or a folder. {reason}")
