@@ -75,6 +75,10 @@ class Batch:
             return span_BK2
         return (span_BK2 - self.crop_B2[:, None, :1]) / self.crop_B2.diff()[:, None]
 
+    def in_video(self, span_B2: Tensor) -> Tensor:
+        """Shares of the crop to shares of the video."""
+        return span_B2 if self.crop_B2 is None else self.crop_B2[:, :1] + span_B2 * self.crop_B2.diff()
+
 
 class Loader:
     """Gathers a batch from the packs with one indexing operation each."""

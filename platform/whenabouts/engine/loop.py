@@ -68,7 +68,10 @@ class Trainer:
         steps = len(stage.batches(np.random.default_rng(0)))
         epochs = stage.epochs(steps)
         optimiser = Optimiser(stage, stage.train_settings, epochs * steps, task.loader.device)
+        start_score = self._start_score(stage) if stage.may_keep_start else None
         checkpoint = self._resume(stage, optimiser)
+        if start_score is not None and not checkpoint.history:
+            checkpoint.best = snapshot(stage.state_dict())
         for epoch in checkpoint.history if is_rank_0 else []:
             self.callbacks.on_epoch(epoch)
 
@@ -79,10 +82,9 @@ class Trainer:
             stage.before_epoch(number)
             metrics = self._steps(stage, replica, optimiser, stage.batches(rng), number)
             with optimiser.averaged():
-                metrics |= stage.after_epoch()
-                val_QK3 = stage.answer(task.val) if len(task.val) else None
-                scores, score = self.scorer.epoch(val_QK3, stage.pseudo_labels(), saw_val_clicks=stage.model is None)
-                if score is None or all(score > (earlier.score or 0.0) for earlier in checkpoint.history):
+                scores, score = self._validate(stage)
+                earlier = [start_score, *(epoch.score for epoch in checkpoint.history)]
+                if score is None or all(score > each for each in earlier if each is not None):
                     checkpoint.best = snapshot(stage.state_dict())
             metrics |= scores | {"seconds": time.perf_counter() - began}
             checkpoint.history.append(Epoch(stage.name, number, epochs, metrics, score))
@@ -92,6 +94,19 @@ class Trainer:
                 self.callbacks.on_epoch(checkpoint.history[-1])
         stage.load_state_dict(checkpoint.best)
         return checkpoint.history
+
+    def _validate(self, stage: Stage) -> tuple[dict[str, float], float | None]:
+        """The stage's metrics, and the score that chooses among its epochs."""
+        metrics, val = stage.after_epoch(), stage.task.val
+        val_QK3 = stage.answer(val) if len(val) else None
+        scores, score = self.scorer.epoch(val_QK3, stage.pseudo_labels(), saw_val_clicks=stage.model is None)
+        return metrics | scores, score
+
+    def _start_score(self, stage: Stage) -> float | None:
+        """Of an epoch 0, which has no optimiser step."""
+        seed_everything(stage.task.seed, stage.name, 0)
+        stage.before_epoch(0)
+        return self._validate(stage)[1]
 
     def _resume(self, stage: Stage, optimiser: Optimiser) -> Checkpoint:
         """The stage's last checkpoint, loaded into it and its optimiser; an empty one if it has none."""

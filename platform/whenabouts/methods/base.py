@@ -94,6 +94,8 @@ class Stage(nn.Module, ABC):
 
     share_of_epochs = 1.0
     """Of those that the training settings give."""
+    may_keep_start = False
+    """Whether the stage ends as it began, if no epoch has a better validation score."""
 
     def __init__(self, name: str, task: Task, rows: Indices, settings: TrainSettings | None = None) -> None:
         super().__init__()

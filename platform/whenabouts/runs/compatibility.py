@@ -13,6 +13,22 @@ EARLIER_MODELS: dict[str, dict[str, Any]] = {
 }
 """What format 1 did, in the keys that it lacked or gave another default."""
 
+EARLIER_METHODS: dict[str, dict[str, Any]] = {
+    "pfu": {
+        "view": "video",
+        "detector": "likenesses",
+        "clusters_per_batch": 8,
+        "width": 32,
+        "dropout": 0.1,
+        "lr": 1e-3,
+        "weight_decay": 0.0,
+        "width_range": 2.0,
+        "prior_weight": 8.0,
+        "mean_width_weight": 0.0,
+    },
+    "s4tlg": {"p_steps": True, "pooling": "mean", "teacher_view": "perturbed", "evidence": False},
+}
+
 
 def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_version: int) -> dict[str, Any]:
     """For a run of format 1, and for a job that has `keys` which only that model or that teacher has."""
@@ -24,4 +40,5 @@ def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_ver
     if format_version == 1:
         earlier_model = EARLIER_MODELS.get(str(given.get("model.name")), {})
         defaults |= {f"model.{key}": value for key, value in earlier_model.items()}
+        defaults |= {f"method.{key}": value for key, value in EARLIER_METHODS.get(str(method), {}).items()}
     return defaults

@@ -10,7 +10,7 @@ from whenabouts.core.spans import length
 from whenabouts.models.blocks.layers import IMPOSSIBLE
 
 
-def plateau(time_BT: Tensor, event_B2: Tensor, steepness: float) -> Tensor:
+def plateau(time_BT: Tensor, event_B2: Tensor, steepness: Tensor | float) -> Tensor:
     """A rising edge at the event's start times a falling edge at its end."""
     return torch.sigmoid(steepness * (time_BT - event_B2[:, :1])) * torch.sigmoid(
         steepness * (event_B2[:, 1:] - time_BT)
@@ -53,3 +53,8 @@ def contrast(
 def drift(event_B2: Tensor, click_B: Tensor, window_B: Tensor) -> Tensor:
     """Not in the paper: a prior that the event is the fixed window, in log width and in offset."""
     return (length(event_B2) / window_B).log().square() + ((event_B2.mean(1) - click_B) / window_B).square()
+
+
+def mean_width(log_width_G: Tensor) -> Tensor:
+    """Not in the paper: single events may be wider or narrower than the fixed window, but not all of them."""
+    return log_width_G.mean().square()

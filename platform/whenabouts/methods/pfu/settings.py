@@ -11,8 +11,8 @@ Constraint = Literal["raml", "raun", "erml", "erun"]
 
 
 class PFUSettings(Method):
-    constraints: list[Constraint] = Field(["raml", "raun", "erml", "erun"], min_length=1)
-    """The contrastive constraints in use, Eq. 5 to 8 (Table 3)."""
+    constraints: list[Constraint] = Field(["raml", "raun", "erml", "erun"])
+    """The contrastive constraints in use, Eq. 5 to 8 (Table 3). With none, only the priors are left."""
     query_margin: NonNegativeFloat = 0.25
     """α in Eq. 5."""
     background_margin: NonNegativeFloat = 0.32
@@ -37,35 +37,50 @@ class PFUSettings(Method):
     """θ: the cosine similarity at which a sentence joins a cluster."""
     cluster_encoder: str | None = None
     """A sentence-transformers model for the clusters alone, as the paper has beside GloVe."""
-    clusters_per_batch: PositiveInt = 8
+    clusters_per_batch: PositiveInt = 16
     """The groups of similar sentences in a batch of the partial branch."""
     rows_per_cluster: PositiveInt = 4
     """The rows in each of those groups."""
-    width: PositiveInt = 32
+    width: PositiveInt = 64
     """The width of the partial branch."""
     layers: PositiveInt = 1
     """Encoder layers and decoder layers of each cross-modal Transformer."""
     heads: PositiveInt = 1
     """Attention heads in each cross-modal Transformer."""
-    dropout: Rate = 0.1
+    dropout: Rate = 0.3
     """The dropout rate of the partial branch."""
-    lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 2e-3
     """The partial branch's learning rate."""
+    weight_decay: NonNegativeFloat = 0.05
+    """The partial branch's weight decay."""
     epochs: PositiveInt | None = None
     """The partial branch's epochs, where they differ from `train.epochs`."""
-    width_range: float = Field(2.0, gt=1)
+    view: Literal["neighbourhood", "video"] = "neighbourhood"
+    """What the branch sees: 32 segments round the click, or as in the paper the whole video."""
+    detector: Literal["features", "likenesses"] = "features"
+    """What the detector reads: the fused features, as in Eq. 1, or only their likeness to the click and the query."""
+    width_range: float = Field(4.0, gt=1)
     """The detector's width stays within this factor of the fixed window's."""
-    prior_weight: NonNegativeFloat = 8.0
-    """Pulls each event towards the fixed window. At 0, as in the paper, widths run to their bound."""
+    prior_weight: NonNegativeFloat = 0.5
+    """Pulls each event towards the fixed window. The paper has no such term."""
+    mean_width_weight: NonNegativeFloat = 8.0
+    """Holds a batch's mean log width at the fixed window's. With neither prior, widths run to their bound."""
     max_offset: NonNegativeFloat = 0.5
-    """The detector's offset stays within this many of the fixed window's widths."""
+    """The detector's offset stays within this many of the event's widths, or with `likenesses` of the window's."""
     pool: Literal["fused", "unfused"] = "unfused"
     """Pools events from the fused features, as the paper does, or from those that have not seen the sentence."""
     shared: bool = False
     """Gives the second stage the first one's fused features (section 3.4), and not only its labels (appendix A.2)."""
 
+    @property
+    def reach(self) -> float:
+        """The windows on either side of the click that are looked at: the widest event, and a quarter more."""
+        return 1.25 * self.width_range / 2
+
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
+    def _parts_fit(self) -> Self:
+        if self.detector == "likenesses" and self.view != "video":
+            raise ValueError("detector=likenesses needs method.view=video")
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self

@@ -2,6 +2,7 @@
 
 # N rows, B own rows, G rows of the global batch, T steps, D width. Times are shares of the video.
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,21 +11,24 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from whenabouts.core.arrays import Indices
-from whenabouts.core.spans import covering
+from whenabouts.core.spans import around, covering, length
 from whenabouts.data.batches import Batch, Inputs
 from whenabouts.data.corpus import Split, with_exact_spans
+from whenabouts.data.crops import CropBatch
 from whenabouts.methods.base import Stage, Task, TrainSettings
 from whenabouts.methods.pfu import losses
 from whenabouts.methods.pfu.clusters import cluster, cluster_batches, sentence_vectors
-from whenabouts.methods.pfu.detector import Detector
+from whenabouts.methods.pfu.detector import FeatureDetector, LikenessDetector, likenesses
 from whenabouts.methods.pfu.settings import PFUSettings
+from whenabouts.methods.pfu.views import View, crops_holding, neighbourhood, segments, whole_video
 from whenabouts.models.base import FusionShape
 from whenabouts.models.blocks.fusion import Fusion
 from whenabouts.models.blocks.layers import ChannelDropout, masked_mean
-from whenabouts.models.inference import map_rows
+from whenabouts.models.inference import map_crops, map_rows
 from whenabouts.scoring.controls import window_seconds
 
 AUGMENT_DROPOUT = 0.3
+ROWS_A_PASS = 128
 
 
 @dataclass(frozen=True)
@@ -43,14 +47,16 @@ class Pooled:
 
 
 class PartialStage(Stage):
-    """PFU's first stage, which turns clicks and clips into pseudo-labels."""
+    """PFU's first stage, which turns clicks and clips into pseudo-labels. It starts as the fixed window."""
+
+    may_keep_start = True
 
     def __init__(self, settings: PFUSettings, task: Task) -> None:
         recipe = TrainSettings(
             epochs=settings.epochs or task.train_settings.epochs,
             batch_size=settings.clusters_per_batch * settings.rows_per_cluster,
             lr=settings.lr,
-            weight_decay=0.0,
+            weight_decay=settings.weight_decay,
             schedule="constant",
             warmup=0.0,
             precision=task.train_settings.precision,
@@ -60,7 +66,9 @@ class PartialStage(Stage):
         corpus = task.loader.corpus
         shape = FusionShape(settings.width, settings.layers, settings.heads)
         self.fusion = Fusion(shape, corpus.videos.width, corpus.sentences.width, settings.dropout)
-        self.detector = Detector(settings, window_seconds(task.train, task.val))
+        self.window_seconds = window_seconds(task.train, task.val)
+        is_on_features = settings.detector == "features"
+        self.detector = FeatureDetector(settings) if is_on_features else LikenessDetector(settings, self.window_seconds)
         self.augment = ChannelDropout(AUGMENT_DROPOUT)
 
         distinct_S, sentence_N = np.unique(task.train.sentence_N, return_inverse=True)
@@ -69,13 +77,14 @@ class PartialStage(Stage):
         self.clip_N2 = nn.Buffer(task.train.clip_N2.clone())
         self.label_N3 = nn.Buffer(torch.full((len(task.train), 3), torch.nan))
 
-    def batches(self, rng: np.random.Generator) -> list[Indices]:
+    def batches(self, rng: np.random.Generator) -> Sequence[Indices | CropBatch]:
         shape = (self.settings.clusters_per_batch, self.settings.rows_per_cluster)
-        return cluster_batches(self.rows, self.cluster_N.cpu().numpy(), *shape, rng)
+        batches = cluster_batches(self.rows, self.cluster_N.cpu().numpy(), *shape, rng)
+        return batches if self.settings.view == "video" else [self._crops(self.task.train, rows) for rows in batches]
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         settings, inputs, shard = self.settings, batch.inputs, batch.inputs.shard
-        clip_B2 = self.clip_N2[batch.row_B]
+        clip_B2 = batch.in_crop(self.clip_N2[batch.row_B, None])[:, 0]
         pooled = self.pool(inputs, clip_B2)
         anchor_BD = pooled.representation(settings.representation)
 
@@ -105,29 +114,54 @@ class PartialStage(Stage):
             "erun": inter_sample(other_BD, other_positive_BG),
         }
         terms: dict[str, Tensor] = {name: constraints[name] for name in settings.constraints}
+        window_B = self.window_seconds / inputs.timeline.duration_B
         if settings.grounding_weight:
             terms["grounding"] = settings.grounding_weight * losses.grounding(pooled.span_B2, clip_B2)
         if settings.prior_weight:
-            window_B = self.detector.window_seconds / inputs.timeline.duration_B
             terms["prior"] = settings.prior_weight * losses.drift(pooled.span_B2, clip_B2.mean(1), window_B)
+        if settings.mean_width_weight:
+            log_width_G = shard.gather((length(pooled.span_B2) / window_B).log())
+            terms["mean_width"] = settings.mean_width_weight * losses.mean_width(log_width_G).expand_as(window_B)
         return terms
 
     def pool(self, inputs: Inputs, clip_B2: Tensor) -> Pooled:
-        timeline, mask_BT = inputs.timeline, inputs.mask_BT
-        unfused = self.fusion.project(inputs)
-        video_BTD, words_BMD = self.fusion(*unfused, inputs)
-        span_B2 = self.detector(video_BTD, masked_mean(words_BMD, inputs.word_mask_BM), clip_B2, timeline)
-        if self.settings.pool == "unfused":
-            video_BTD, words_BMD = unfused
-        if self.settings.mask == "plateau":
-            event_BT = losses.plateau(timeline.centres(), span_B2, self.settings.steepness)
+        settings, stretch_B2 = self.settings, self._stretch(clip_B2, inputs.timeline.duration_B)
+        view = whole_video(inputs, clip_B2) if settings.view == "video" else neighbourhood(inputs, clip_B2, stretch_B2)
+        unfused = self.fusion.project(view.inputs)
+        span_B2 = self._detect(view, unfused, clip_B2, inputs.timeline.duration_B)
+        video_BTD, words_BMD = unfused if settings.pool == "unfused" else self.fusion(*unfused, view.inputs)
+        if settings.mask == "plateau":
+            event_BT = losses.plateau(view.time_BT, span_B2, settings.steepness / view.length_B[:, None])
         else:
-            event_BT = losses.gaussian(timeline.centres(), span_B2)
-        weight_B4T = torch.stack([event_BT, 1 - event_BT, mask_BT, timeline.inside(clip_B2)], dim=1)
-        pooled_B4D = (weight_B4T * mask_BT[:, None] / timeline.steps_B[:, None, None]) @ video_BTD
+            event_BT = losses.gaussian(view.time_BT, span_B2)
+        weight_B4T = torch.stack([event_BT, 1 - event_BT, torch.ones_like(event_BT), view.clip_BT], dim=1)
+        pooled_B4D = (weight_B4T * view.real_BT[:, None] / view.real_BT.sum(1)[:, None, None]) @ video_BTD
         event_BD, background_BD, video_BD, clip_BD = pooled_B4D.float().unbind(1)
         query_BD = masked_mean(words_BMD, inputs.word_mask_BM).float()
         return Pooled(span_B2, event_BD, background_BD, video_BD, clip_BD, query_BD)
+
+    def _detect(self, view: View, unfused: tuple[Tensor, Tensor], clip_B2: Tensor, duration_B: Tensor) -> Tensor:
+        """Eq. 1."""
+        inputs, (video_BTD, words_BMD) = view.inputs, unfused
+        if isinstance(self.detector, LikenessDetector):
+            video_BTD, words_BMD = self.fusion(video_BTD, words_BMD, inputs)
+            return self.detector(video_BTD, masked_mean(words_BMD, inputs.word_mask_BM), clip_B2, inputs.timeline)
+        fused_BTD = self.fusion.video_from_words(video_BTD, words_BMD, inputs.word_mask_BM)
+        streams, real_BP = [inputs.video_BTD, video_BTD, fused_BTD], view.real_BT
+        if self.settings.view == "video":
+            joined_BPD, real_BP = segments(torch.cat(streams, 2), self._stretch(clip_B2, duration_B), inputs.timeline)
+            streams = list(joined_BPD.split([stream.shape[2] for stream in streams], dim=2))
+        raw_BPD, projected_BPD, fused_BPD = streams
+        likeness_BP3 = likenesses(raw_BPD, projected_BPD, masked_mean(words_BMD, inputs.word_mask_BM))
+        windows_B2 = self.detector(fused_BPD, likeness_BP3, real_BP)
+        return clip_B2.mean(1, keepdim=True) + windows_B2 * self.window_seconds / duration_B[:, None]
+
+    def _stretch(self, clip_B2: Tensor, duration_B: Tensor) -> Tensor:
+        return around(clip_B2.mean(1), 2 * self.settings.reach * self.window_seconds / duration_B)
+
+    def _crops(self, split: Split, rows: Indices) -> CropBatch:
+        stretch_B2 = self._stretch(split.clips_or_stand_ins()[rows], split.duration_N[rows])
+        return crops_holding(rows, stretch_B2, self.task.loader.steps(split, rows))
 
     def after_epoch(self) -> dict[str, float]:
         self.label_N3.copy_(with_exact_spans(self.answer(self.task.train)[:, 0], self.task.train))
@@ -140,13 +174,20 @@ class PartialStage(Stage):
 
         def detect(batch: Batch) -> Tensor:
             clip_B2 = clip_N2[batch.row_B]
-            pooled = self.pool(batch.inputs, clip_B2)
+            pooled = self.pool(batch.inputs, batch.in_crop(clip_B2[:, None])[:, 0])
+            span_B2 = batch.in_video(pooled.span_B2)
             likeness_B = (1 + F.cosine_similarity(pooled.event_BD, pooled.query_BD)) / 2
-            return torch.cat([covering(pooled.span_B2, clip_B2), likeness_B[:, None].clamp(0, 1)], dim=1)
+            return torch.cat([covering(span_B2, clip_B2), likeness_B[:, None].clamp(0, 1)], dim=1)
 
         answer_N13 = torch.full((len(split), 1, 3), torch.nan, device=clip_N2.device)
         rows = np.flatnonzero(split.clicked_N | split.exact_N)
-        answer_N13[torch.from_numpy(rows), 0] = map_rows(self, detect, self.task.loader, split, (3,), rows)
+        if self.settings.view == "video":
+            answer_N13[rows, 0] = map_rows(self, detect, self.task.loader, split, (3,), rows)
+        else:
+            crops = [
+                self._crops(split, rows[first : first + ROWS_A_PASS]) for first in range(0, len(rows), ROWS_A_PASS)
+            ]
+            answer_N13[rows, 0] = map_crops(self, detect, self.task.loader, split, (3,), crops)[rows]
         return answer_N13
 
     def pseudo_labels(self) -> Tensor:

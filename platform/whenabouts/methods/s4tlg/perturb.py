@@ -35,7 +35,8 @@ class Perturbation:
         if "compression" in kinds:
             rates = (*self.settings.compression_rates, 1.0)
             rate_B = (variant_B * (len(rates) - 1)).long().where(kind_B == kinds.index("compression"), len(rates) - 1)
-            video_BTD = compressed(video_BTD, steps_B, rates, rate_B) * inputs.mask_BT[..., None]
+            video_BTD = compressed(video_BTD, steps_B, rates, rate_B, p_steps=self.settings.p_steps)
+            video_BTD = video_BTD * inputs.mask_BT[..., None]
         if "lagging" in kinds:
             length_B = 1 + (size_B * (self.settings.lag_share * steps_B).floor()).long()
             first_B = (place_B * (steps_B - length_B + 1)).long()
@@ -55,26 +56,28 @@ def lagged(video_BTD: Tensor, first_B: Tensor, length_B: Tensor, shuffle_BD: Ten
     return video_BTD.index_put((row_B1, step_BL), segment_BLD)
 
 
-def compressed(video_BTD: Tensor, steps_B: Tensor, rates: tuple[float, ...], rate_B: Tensor) -> Tensor:
+def compressed(
+    video_BTD: Tensor, steps_B: Tensor, rates: tuple[float, ...], rate_B: Tensor, *, p_steps: bool
+) -> Tensor:
     """Each step becomes the mean of four I-steps, with repeats. Past the video's end there is nothing to refer to."""
     rows, steps, width = video_BTD.shape
-    left_BT2, right_BT2, right_at_BT1 = _layouts(steps, rates, video_BTD.device)[rate_B].split(2, dim=2)
+    left_BT2, right_BT2, right_at_BT1 = _layouts(steps, rates, p_steps, video_BTD.device)[rate_B].split(2, dim=2)
     source_BT4 = torch.cat([left_BT2, right_BT2.where(right_at_BT1 < steps_B[:, None, None], left_BT2)], dim=2)
     source_BT4 = source_BT4 + steps * torch.arange(rows, device=video_BTD.device)[:, None, None]
     return F.embedding_bag(source_BT4.view(-1, 4), video_BTD.reshape(-1, width), mode="mean").view_as(video_BTD)
 
 
 @lru_cache(maxsize=1024)
-def _layouts(steps: int, rates: tuple[float, ...], device: torch.device) -> Tensor:
-    return torch.from_numpy(np.stack([_layout(steps, rate) for rate in rates])).to(device)
+def _layouts(steps: int, rates: tuple[float, ...], p_steps: bool, device: torch.device) -> Tensor:
+    return torch.from_numpy(np.stack([_layout(steps, rate, p_steps) for rate in rates])).to(device)
 
 
-def _layout(steps: int, rate: float) -> np.ndarray:
+def _layout(steps: int, rate: float, p_steps: bool) -> np.ndarray:
     """(T, 5): the two sources of the nearest reference on the left, those of the one on the right, and its place."""
     i_steps = [round(k / rate) for k in range(int(steps * rate) + 2)]
     references = {step: (step, step) for step in i_steps}
     for earlier, last, following in zip(i_steps, i_steps[1:], i_steps[2:], strict=False):
-        if following - last > 1:
+        if p_steps and following - last > 1:
             references[(last + following) // 2] = (earlier, last)  # A P-step.
     place_R = np.array(sorted(references))
     source_R2 = np.array([references[place] for place in place_R])

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from whenabouts.core.strict_settings import Rate, Share
 from whenabouts.methods.base import Method
@@ -11,6 +11,8 @@ from whenabouts.methods.base import Method
 class S4TLGSettings(Method):
     pretrain: bool = True
     """Trains on the labelled rows first (Tables 2 and 3)."""
+    epochs: PositiveInt | None = None
+    """The epochs of the `semi` stage, where they differ from `train.epochs`."""
     pseudo_labels: bool = True
     """Trains on the teacher's spans for the other rows (Tables 2 and 3)."""
     perturbations: list[Literal["lagging", "compression"]] = Field(["lagging", "compression"])
@@ -27,6 +29,16 @@ class S4TLGSettings(Method):
     """Time lagging disturbs at most this share of a video, and at least one time step."""
     compression_rates: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.25, 0.5, 0.75], min_length=1)
     """θ: the share of time steps that compression keeps as they are."""
+    p_steps: bool = False
+    """Compression also makes the paper's P-steps, which delay the content under spans that stay where they are."""
+    pooling: Literal["best_steps", "mean"] = "best_steps"
+    """What Eq. 18 compares with the sentence: the steps that match it best, or as in the paper the video's mean."""
+    teacher_view: Literal["clean", "perturbed"] = "clean"
+    """What the teacher labels. The paper's teacher sees a perturbed video."""
+    evidence: bool = True
+    """Not in the paper: a linear discriminant of the other videos' rows revises each of the teacher's spans."""
+    teacher_pull: NonNegativeFloat = 2.0
+    """With `evidence`: the log odds that a span gains for each unit of IoU with the teacher's."""
     teacher_momentum: Rate = 0.0
     """The share of its weights that the teacher keeps at each epoch. At 0, as in the paper, it copies the student."""
     confidence_threshold: Share = 0.0

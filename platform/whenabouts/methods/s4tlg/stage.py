@@ -17,23 +17,32 @@ from whenabouts.data.batches import Batch, Inputs, shuffled_batches
 from whenabouts.data.corpus import with_exact_spans
 from whenabouts.data.crops import CropBatch
 from whenabouts.methods.base import Stage, Task
+from whenabouts.methods.s4tlg.evidence import Evidence
 from whenabouts.methods.s4tlg.perturb import Perturbation
 from whenabouts.methods.s4tlg.settings import S4TLGSettings
 from whenabouts.models import Model
-from whenabouts.models.blocks.layers import masked_mean
+from whenabouts.models.blocks.discriminant import frame_covariance
+from whenabouts.models.blocks.layers import IMPOSSIBLE, masked_mean
 from whenabouts.models.inference import map_rows
+
+BEST_STEPS_TEMPERATURE = 0.1
 
 
 class SemiStage(Stage):
     """Trains on all rows, with the teacher's spans and the contrastive losses."""
 
     model: Model[Any]
+    may_keep_start = True
 
     def __init__(self, settings: S4TLGSettings, task: Task, model: Model[Any]) -> None:
         super().__init__("semi", task, np.arange(len(task.train)))
         self.settings, self.model, self.teacher = settings, model, deepcopy(model).requires_grad_(False)
         self.labelled, self.unlabelled = np.flatnonzero(task.train.exact_N), np.flatnonzero(~task.train.exact_N)
         self.label_N3 = nn.Buffer(with_exact_spans(torch.full((len(task.train), 3), torch.nan), task.train))
+        self.covariance_DD = frame_covariance(task.loader.corpus.videos, task.train.video_N)
+
+    def epochs(self, steps_an_epoch: int) -> int:
+        return self.settings.epochs or super().epochs(steps_an_epoch)
 
     def batches(self, rng: np.random.Generator) -> Sequence[Indices | CropBatch]:
         """One pass over the unlabelled rows. Labelled ones take their share ψ of each batch, and at least one place."""
@@ -48,14 +57,22 @@ class SemiStage(Stage):
         return [np.concatenate([labelled[place], rows]) for place, rows in zip(by_length, unlabelled, strict=True)]
 
     def before_epoch(self, epoch: int) -> None:
-        """The teacher stays as it is for an epoch, so it labels every row at once, each from a view of its own."""
-        if not self.settings.pseudo_labels:
+        """The teacher stays as it is for an epoch, so it labels every row at once."""
+        settings = self.settings
+        if not settings.pseudo_labels:
             return
         perturbation = self._draw(len(self.rows))
+        sees = settings.evidence and not self.task.loader.blind
+        evidence = Evidence.fit(self.task, self.label_N3[:, :2], self.covariance_DD) if sees else None
 
         def label(batch: Batch) -> Tensor:
-            view = perturbation.view(batch.inputs, batch.row_B)
-            return self.teacher.decode(self.teacher(view), view, 1)[:, 0]
+            view = batch.inputs if settings.teacher_view == "clean" else perturbation.view(batch.inputs, batch.row_B)
+            guess_B3 = self.teacher.decode(self.teacher(view), view, 1)[:, 0]
+            if evidence is None:
+                return guess_B3
+            return evidence.spans(evidence.cues(view), view.timeline, guess_B3[:, :2], settings.teacher_pull).best(
+                1, 64
+            )[:, 0]
 
         guess_U3 = map_rows(self.teacher, label, self.task.loader, self.task.train, (3,), self.unlabelled)
         self.label_N3[self.unlabelled] = guess_U3
@@ -68,17 +85,22 @@ class SemiStage(Stage):
         task = self.model.losses(self.model.ground(video_BTD, text_BMD, view), span_B2.nan_to_num(0.5), view)
         terms = {name: term_B * trusted_B for name, term_B in task.items()}
 
-        video_BD = masked_mean(video_BTD, view.mask_BT)
-        partners = {}
-        if "inter" in settings.contrasts:
-            partners["inter"] = masked_mean(text_BMD, view.word_mask_BM[:, : text_BMD.shape[1]])
-        if "intra" in settings.contrasts:
-            partners["intra"] = masked_mean(self.model.encode_video(self._view(batch.inputs)), view.mask_BT)
         negative_BG = batch.video_B[:, None] != shard.gather(batch.video_B)
         pairs_B = 1 / negative_BG.sum(1).clamp(min=1) if settings.reduction == "mean" else shard.total
-        for name, partner_BD in partners.items():
-            hinges_B = contrast(video_BD, partner_BD, negative_BG, settings.margin, shard)
-            terms[name] = settings.contrast_weight * pairs_B * hinges_B
+        video_BD, likenesses = masked_mean(video_BTD, view.mask_BT), {}
+        if "inter" in settings.contrasts:
+            sentence_BD = masked_mean(text_BMD, view.word_mask_BM[:, : text_BMD.shape[1]])
+            if settings.pooling == "mean":
+                likenesses["inter"] = cosines(video_BD, sentence_BD, shard)
+            else:
+                likenesses["inter"] = best_step_cosines(video_BTD, view.mask_BT, sentence_BD, shard)
+        if "intra" in settings.contrasts:
+            other_BD = masked_mean(self.model.encode_video(self._view(batch.inputs)), view.mask_BT)
+            likenesses["intra"] = cosines(video_BD, other_BD, shard)
+        for name, likeness_BG in likenesses.items():
+            terms[name] = (
+                settings.contrast_weight * pairs_B * contrast(likeness_BG, negative_BG, settings.margin, shard)
+            )
         return terms
 
     def after_epoch(self) -> dict[str, float]:
@@ -97,9 +119,20 @@ class SemiStage(Stage):
         return self._draw(inputs.shard.total).view(inputs, inputs.shard.own)
 
 
-def contrast(x_BD: Tensor, y_BD: Tensor, negative_BG: Tensor, margin: float, shard: Shard) -> Tensor:
+def contrast(likeness_BG: Tensor, negative_BG: Tensor, margin: float, shard: Shard) -> Tensor:
     """Eq. 17: a pair is more alike, by the margin, than either of its halves is to the other half of a negative."""
-    x_BD, y_BD = F.normalize(x_BD.float()), F.normalize(y_BD.float())
-    slack_B1 = margin - (x_BD * y_BD).sum(1, keepdim=True)
-    hinge_BG = F.relu(slack_B1 + y_BD @ shard.gather(x_BD).T) + F.relu(slack_B1 + x_BD @ shard.gather(y_BD).T)
+    likeness_GG = shard.gather(likeness_BG)
+    slack_B1 = margin - likeness_GG.diagonal()[shard.own, None]
+    hinge_BG = F.relu(slack_B1 + likeness_BG) + F.relu(slack_B1 + likeness_GG.T[shard.own])
     return (hinge_BG * negative_BG).sum(1)
+
+
+def cosines(x_BD: Tensor, y_BD: Tensor, shard: Shard) -> Tensor:
+    return (F.normalize(x_BD.float()) @ shard.gather(F.normalize(y_BD.float())).T).float()
+
+
+def best_step_cosines(video_BTD: Tensor, mask_BT: Tensor, sentence_BD: Tensor, shard: Shard) -> Tensor:
+    """(B, G): a soft maximum over each video's steps. The mean of centred features says little of what is in them."""
+    cosine_BTG = (F.normalize(video_BTD.float(), dim=2) @ shard.gather(F.normalize(sentence_BD.float())).T).float()
+    weight_BTG = (cosine_BTG / BEST_STEPS_TEMPERATURE).masked_fill(~mask_BT[..., None], IMPOSSIBLE).softmax(1)
+    return (weight_BTG * cosine_BTG).sum(1)

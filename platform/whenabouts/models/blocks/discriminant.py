@@ -76,6 +76,11 @@ class Discriminant(nn.Module):
         """(B, E), scaled so that a sentence's scores have a variance of 1 over all frames."""
         return self._scaled(self.whitened(sentence_BW)[:, None], fold_B)[:, 0]
 
+    def directions(self, sentence_BW: Tensor, fold_B: Tensor) -> Tensor:
+        """(B, D): a frame's score is its product with this. It costs less than `frames` for one sentence a video."""
+        query_BE = self.queries(sentence_BW, fold_B)
+        return (query_BE @ self.weight_FED)[fold_B, torch.arange(len(fold_B))]
+
     def background(self, frame_VTE: Tensor, fold_V: Tensor | None) -> Tensor:
         """(V, T): a soft maximum of the prototype sentences' scores. It is what a sentence must beat."""
         score_VTP = frame_VTE @ self._scaled(self.prototype_PE, fold_V).mT

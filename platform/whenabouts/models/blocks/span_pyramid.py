@@ -86,10 +86,10 @@ class SpanPyramid:
         edges_BC = start_BL.index_select(1, pairs.first_cell_C) + end_BL.index_select(1, pairs.last_cell_C)
         return edges_BC.float() + self.shared(*self._middles(pairs.first_C[None], pairs.last_C[None], pairs.level_C))
 
-    def best(self, count: int) -> Tensor:
+    def best(self, count: int, compared: int = MOST_COMPARED) -> Tensor:
         """(B, K, 3): spans ranked and scored by their expected IoU, which beats the most probable span."""
         logit_BC = self.pair_logits()
-        p_BM, likeliest_BM = logit_BC.softmax(1).topk(min(MOST_COMPARED, logit_BC.shape[1]))
+        p_BM, likeliest_BM = logit_BC.softmax(1).topk(min(compared, logit_BC.shape[1]))
         span_BM2 = self._mean_spans(likeliest_BM)
         expected_BM = (iou(span_BM2[:, :, None], span_BM2[:, None]) @ p_BM[..., None])[..., 0]
         return rank(span_BM2, expected_BM.where(logit_BC.gather(1, likeliest_BM) > IMPOSSIBLE / 2, -torch.inf), count)

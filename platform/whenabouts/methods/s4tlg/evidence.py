@@ -1,0 +1,107 @@
+"""A second opinion for the teacher: where a linear discriminant of the other videos' rows finds the sentence.
+
+A teacher that is a copy of its student can only hand back what the student knows. The discriminant needs far fewer
+labels than a network, and no row's own label reaches it, so it does not confirm its own mistakes.
+"""
+
+# N rows, B batch, T steps, C cues or pairs of cells, D feature width. Spans are shares of the video.
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from whenabouts.core.spans import Timeline, iou
+from whenabouts.data.batches import Inputs
+from whenabouts.methods.base import Task
+from whenabouts.models.blocks.cues import shifted, smoothed, standard_scores, waves
+from whenabouts.models.blocks.discriminant import Discriminant, mean_frames
+from whenabouts.models.blocks.span_pyramid import SpanPyramid
+
+REACH, PLACES = 4, 4
+CUES = 8 + PLACES
+FITTED_STEPS, ITERATIONS, RIDGE = 2**14, 25, 0.01
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A log-linear distribution over spans, whose few weights are fitted to the exact spans."""
+
+    discriminant: Discriminant
+    weight_C4: Tensor
+    length_2: Tensor
+    """The weights of the log length and its square."""
+    usual_steps: float
+
+    @classmethod
+    def fit(cls, task: Task, span_N2: Tensor, covariance_DD: Tensor) -> Self:
+        """The discriminant learns from every row that has a span, be it exact or a pseudo-label."""
+        train, corpus, device = task.train, task.loader.corpus, task.loader.device
+        rows = np.flatnonzero(span_N2[:, 0].isfinite().cpu())
+        discriminant = Discriminant(corpus.videos.width, corpus.sentences.width)
+        moment_ND = mean_frames(corpus.videos, train.video_N[rows], span_N2[rows])
+        discriminant.fit(corpus.sentence_vectors(train.sentence_N[rows]), moment_ND, train.fold_N[rows], covariance_DD)
+
+        exact = np.flatnonzero(train.exact_N)
+        exact = exact[:: len(exact) * task.loader.steps(train, exact).max() // FITTED_STEPS + 1]
+        inputs, exact_B12 = task.loader.batch(train, exact).inputs, train.span_N2[exact, None].to(device)
+        weights = [torch.zeros(shape, device=device, requires_grad=True) for shape in [(CUES, 4), (2,)]]
+        usual_steps = float(inputs.timeline.to_steps(exact_B12.diff()).median().clamp(min=1))
+        evidence = cls(discriminant.to(device), weights[0], weights[1], usual_steps)
+        cue_BTC = evidence.cues(inputs)
+
+        def loss() -> Tensor:
+            log_p_B1 = evidence.spans(cue_BTC, inputs.timeline).log_p(exact_B12)
+            return RIDGE * sum(weight.square().sum() for weight in weights) - log_p_B1.mean()
+
+        _minimise(loss, weights)
+        return evidence
+
+    def cues(self, inputs: Inputs) -> Tensor:
+        """(B, T, C): each step's score for the sentence, how that changes round it, and its place."""
+        timeline, fold_B, mask_BT1 = inputs.timeline, inputs.fold_B, inputs.mask_BT[..., None]
+        score_BT1 = inputs.video_BTD @ self.discriminant.directions(inputs.sentence_BD, fold_B)[..., None]
+        rise_BT1 = standard_scores(score_BT1, inputs.mask_BT)[..., None] * mask_BT1
+        smooth_BT1 = smoothed(rise_BT1, mask_BT1)
+        scores = [score_BT1, rise_BT1, shifted(rise_BT1, 1), shifted(rise_BT1, -1)]
+        scores += [shifted(smooth_BT1, 4), shifted(smooth_BT1, -4)]
+        ends = [
+            (timeline.indices() == end_B1)[..., None].expand_as(rise_BT1)
+            for end_B1 in (0, timeline.steps_B[:, None] - 1)
+        ]
+        return torch.cat([*scores, *ends, waves(timeline.centres(), PLACES)], dim=2) * mask_BT1
+
+    def spans(
+        self, cue_BTC: Tensor, timeline: Timeline, teacher_B2: Tensor | None = None, pull: float = 0
+    ) -> SpanPyramid:
+        """A span scores its ends, the sum and the mean of its steps, its length, and its IoU with the teacher's."""
+        start_BT, end_BT, summed_BT, averaged_BT = (cue_BTC @ self.weight_C4).unbind(2)
+        sum_BT, total_BT = summed_BT.cumsum(1) / self.usual_steps, F.pad(averaged_BT.cumsum(1), (1, 0))
+
+        def shared(first_BC: Tensor, last_BC: Tensor) -> Tensor:
+            first_BC, last_BC = torch.broadcast_tensors(first_BC, last_BC)
+            count_BC = (last_BC - first_BC + 1).clamp(min=1)
+            log_length_BC = (count_BC / self.usual_steps).log()
+            score_BC = (total_BT.gather(1, last_BC + 1) - total_BT.gather(1, first_BC)) / count_BC
+            score_BC = score_BC + self.length_2[0] * log_length_BC + self.length_2[1] * log_length_BC.square()
+            if teacher_B2 is None:
+                return score_BC
+            span_BC2 = timeline.to_shares(torch.stack([first_BC, last_BC + 1], dim=2))
+            return score_BC + pull * iou(span_BC2, teacher_B2[:, None])
+
+        return SpanPyramid(start_BT - shifted(sum_BT, 1), end_BT + sum_BT, shared, timeline, REACH)
+
+
+def _minimise(loss: Callable[[], Tensor], weights: list[Tensor]) -> None:
+    optimiser = torch.optim.LBFGS(weights, max_iter=ITERATIONS, line_search_fn="strong_wolfe")
+
+    def closure() -> Tensor:
+        optimiser.zero_grad()
+        (value := loss()).backward()
+        return value.detach()
+
+    optimiser.step(closure)
