@@ -6,5 +6,5 @@ space:
   method.background_margin: {low: 0.05, high: 0.6}
   method.inter_weight: {low: 0.1, high: 2.0, log: true}
   method.grounding_weight: {low: 0.3, high: 10.0, log: true}
-  method.prior_weight: {low: 1.0, high: 20.0, log: true}
+  method.prior_weight: {low: 0.1, high: 8.0, log: true}
   method.cluster_threshold: {low: 0.6, high: 0.95}

@@ -12,8 +12,18 @@ method:
   layers: 3
   heads: 4
   lr: 4.0e-4
+  weight_decay: 0
+  dropout: 0.1
+  clusters_per_batch: 8
+  view: video
   pool: fused
+  rectify: false
   prior_weight: 0
+  mean_width_weight: 0
+  max_offset: 1  # An event can leave its click, so that Eq. 3 has work to do.
+  query_margin: 0.18
+  background_margin: 0.18
+  width_range: 16  # Moments last from two seconds to a few minutes.
   cluster_encoder: sentence-transformers/bert-base-nli-mean-tokens
 model:
   name: sdn

@@ -6,7 +6,14 @@ data:
   features: ../../data/activitynet/sub_activitynet_v1-3.c3d.hdf5
   text_encoder: ../../data/glove.840B.300d.txt
 labels: {exact: 0.05, rest: none}
-method: {name: s4tlg, contrast_weight: 1, margin: 1, reduction: sum, confidence_threshold: 0}
+method:
+  name: s4tlg
+  evidence: false
+  teacher_view: perturbed
+  pooling: mean
+  p_steps: true
+  margin: 1
+  contrast_weight: 0.05  # At the paper's 1, their gradient is 16 times that of this model's small task loss.
 model:
   name: regression
   centre: false
@@ -16,6 +23,8 @@ model:
   dropout: 0.5
   input_dropout: 0
   head: features
+  bilinear: false
+  overlap_weight: 0
   calibration_weight: 0.01
   knee: 1
 train: {epochs: 30, batch_size: 32, lr: 1.0e-3, weight_decay: 0, schedule: constant, warmup: 0, average: 0}

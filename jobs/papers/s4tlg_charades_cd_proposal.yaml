@@ -6,7 +6,14 @@ data:
   features: ../../data/charades-cd/c3d.hdf5
   text_encoder: ../../data/glove.840B.300d.txt
 labels: {exact: 0.3, rest: none}
-method: {name: s4tlg, contrast_weight: 1, margin: 1, reduction: sum, confidence_threshold: 0}
+method:
+  name: s4tlg
+  evidence: false
+  teacher_view: perturbed
+  pooling: mean
+  p_steps: true
+  margin: 1
+  contrast_weight: 1
 model:
   name: proposal
   centre: false
@@ -15,6 +22,8 @@ model:
   shortcut: false
   dropout: 0.5
   input_dropout: 0
+  ordered: false
+  target: hit
   anchors: 32
   boundary_weight: 1
   most_positive_weight: 100

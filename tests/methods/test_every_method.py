@@ -20,13 +20,12 @@ from whenabouts.models import MODELS
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_term_moves_the_weights(method, data):
-    for stage in untrained_stages(job(method, data)):
+    long_clips = {"labels.rest": "clip", "labels.clip_seconds": 4} if method == "pfu" else {}  # For Eq. 3.
+    for stage in untrained_stages(job(method, data) | long_clips):
         weights = [weight for weight in stage.parameters() if weight.requires_grad]
         with torch.no_grad():  # Away from the start, where a term that only guards against drift is rightly flat.
             for weight in weights:
                 weight.add_(0.3 * torch.randn_like(weight))
-        if method == "pfu" and stage.model is None:  # Eq. 3 is flat until an event leaves its click.
-            stage.detector.head[-1].bias.data = torch.tensor([2.0, -2.0])
         for name, term in loss_terms(stage, stage, first_rows(stage)).items():
             gradients = torch.autograd.grad(term, weights, retain_graph=True, allow_unused=True)
             assert any(each is not None and each.abs().max() > 1e-6 for each in gradients), (stage.name, name)

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import first_rows, fitted, job, untrained_stages
+from helpers import first_rows, fitted, job, random_inputs, untrained_stages
 from whenabouts import predict
 from whenabouts.engine.loop import loss_terms
 from whenabouts.io.location import Location
-from whenabouts.methods.pfu import clusters, losses
+from whenabouts.methods.pfu import clusters, losses, views
 from whenabouts.runs.saved_model import SavedModel
 
 
@@ -116,6 +116,9 @@ def test_pseudo_labels_hold_their_click_or_clip_and_stay_in_the_video(rest, data
         {"method.mask": "gaussian"},
         {"method.steepness": 20},
         {"method.pool": "fused"},
+        {"method.view": "video"},
+        {"method.view": "video", "method.detector": "likenesses"},
+        {"method.mean_width_weight": 0},
     ],
     ids=str,
 )
@@ -125,6 +128,28 @@ def test_each_switch_of_the_papers_tables_changes_the_loss(switch, data):
         return {name: term.item() for name, term in loss_terms(stage, stage, first_rows(stage)).items()}
 
     assert terms({}) == terms({}) != terms(switch)
+
+
+@pytest.mark.parametrize("view", ["neighbourhood", "video"])
+def test_the_detector_reads_the_fused_features(view, data):
+    stage = next(untrained_stages(job("pfu", data) | {"method.view": view}))
+    loss_terms(stage, stage, first_rows(stage))["prior"].backward()
+    assert all(weight.grad.abs().max() > 0 for weight in stage.fusion.video_from_words.parameters() if weight.dim() > 1)
+
+
+def test_no_constraint_is_flat_on_centred_features(data):
+    stage = next(untrained_stages(job("pfu", data)))
+    terms, bias = loss_terms(stage, stage, first_rows(stage)), stage.detector.layers[-1].bias
+    pull = [torch.autograd.grad(terms[name], bias, retain_graph=True)[0].abs() for name in stage.settings.constraints]
+    assert len(pull) == 4
+    assert min(pull) > max(pull) / 100
+
+
+def test_segments_on_paper():
+    inputs = random_inputs([8], video_width=1)
+    mean, within = views.segments(torch.arange(8.0).view(1, 8, 1), torch.tensor([[-1.0, 1.0]]), inputs.timeline)
+    assert within[0].tolist() == [0] * 16 + [1] * 16
+    assert mean[0, 16:, 0].tolist() == np.repeat(range(8), 2).tolist()
 
 
 def test_shared_representations_are_saved_with_the_model(data, tmp_path):

@@ -7,12 +7,13 @@ from torch.nn.functional import cosine_similarity
 
 from helpers import CPU, first_rows, fitted, job, random_inputs, untrained_stages
 from whenabouts.core.collectives import Shard
+from whenabouts.core.spans import iou
 from whenabouts.engine.loop import loss_terms
 from whenabouts.labels.readers import read_rows
 from whenabouts.labels.writers import write_rows
 from whenabouts.methods.s4tlg import S4TLG
 from whenabouts.methods.s4tlg.perturb import Perturbation, compressed
-from whenabouts.methods.s4tlg.stage import contrast
+from whenabouts.methods.s4tlg.stage import best_step_cosines, contrast, cosines
 
 
 def semi(data, **changes):
@@ -31,7 +32,15 @@ def semi(data, **changes):
 )
 def test_compression_on_paper(rate, expected):
     padded = torch.cat([torch.arange(10.0), torch.full((5,), 99.0)]).view(1, 15, 1)
-    assert compressed(padded, torch.tensor([10]), (rate,), torch.tensor([0]))[0, :10, 0].tolist() == expected
+    found = compressed(padded, torch.tensor([10]), (rate,), torch.tensor([0]), p_steps=True)
+    assert found[0, :10, 0].tolist() == expected
+
+
+@pytest.mark.parametrize("rate", [0.25, 0.5, 0.75])
+def test_without_p_steps_compression_delays_nothing(rate):
+    clock = torch.arange(25.0).view(1, 25, 1)
+    found = compressed(clock, torch.tensor([25]), (rate,), torch.tensor([0]), p_steps=False)
+    assert (found - clock).mean() == 0
 
 
 def test_lagging_shuffles_one_short_segment_in_one_way():
@@ -60,7 +69,15 @@ def test_the_contrast_matches_loops(rows):
         sum(hinge(i, x[j], y[i]) + hinge(i, x[i], y[j]) for j in range(rows) if video[j] != video[i])
         for i in range(rows)
     ]
-    assert contrast(x, y, video[:, None] != video, 0.7, Shard(rows)).tolist() == pytest.approx(slow, abs=1e-5)
+    fast = contrast(cosines(x, y, Shard(rows)), video[:, None] != video, 0.7, Shard(rows))
+    assert fast.tolist() == pytest.approx(slow, abs=1e-5)
+
+
+def test_a_centred_video_is_still_like_the_sentence_that_one_of_its_steps_shows():
+    east, north = torch.eye(2)
+    video, mask = torch.stack([east, -east, north])[None], torch.tensor([[True, True, False]])
+    found = [best_step_cosines(video, mask, sentence[None], Shard(1)).item() for sentence in (east, north)]
+    assert found == pytest.approx([1, 0], abs=1e-3)
 
 
 @pytest.mark.parametrize(("share", "labelled"), [(0.25, 4), (0.02, 1)])
@@ -91,6 +108,8 @@ def test_the_teacher_follows_the_student_and_has_no_gradient(momentum, data):
         {"contrasts": ["inter"]},
         {"contrasts": ["intra"]},
         {"reduction": "sum"},
+        {"pooling": "mean"},
+        {"p_steps": True},
         {"confidence_threshold": 0.99},
     ],
     ids=str,
@@ -100,6 +119,30 @@ def test_each_switch_changes_the_loss(switch, data):
         return {name: term.item() for name, term in loss_terms(stage, stage, first_rows(stage)).items()}
 
     assert terms(semi(data)) == terms(semi(data)) != terms(semi(data, **switch))
+
+
+def teachers_labels(data, **changes):
+    (stage := semi(data, **changes)).before_epoch(0)
+    return stage.label_N3[stage.unlabelled, :2]
+
+
+@pytest.mark.parametrize("switch", [{"evidence": False}, {"teacher_view": "perturbed"}, {"teacher_pull": 9}], ids=str)
+def test_each_switch_of_the_teacher_changes_its_labels(switch, data):
+    assert not torch.equal(teachers_labels(data), teachers_labels(data, **switch))
+
+
+def test_the_evidence_finds_moments_that_an_untrained_teacher_cannot(data):
+    truth = torch.tensor([row.span for row in read_rows(data["data.train"])])
+    truth = (truth / torch.tensor([[row.duration] for row in read_rows(data["data.train"])]))[semi(data).unlabelled]
+    assert iou(teachers_labels(data), truth).mean() > iou(teachers_labels(data, evidence=False), truth).mean() + 0.15
+
+
+def test_a_stage_that_only_does_harm_leaves_the_supervised_model(data):
+    given = job("s4tlg", data) | {"model.name": "proposal", "train.epochs": 8, "train.lr": 0.02}
+    harmed = fitted(given | {"method.epochs": 1, "method.margin": 9, "method.contrast_weight": 1e6})
+    best = {stage: max(e.score for e in harmed.history if e.stage == stage) for stage in ("supervised", "semi")}
+    assert best["semi"] < best["supervised"]
+    assert harmed.test_predictions == fitted(given | {"method.name": "supervised"}).test_predictions
 
 
 def test_rows_that_really_have_no_label_get_one(data, tmp_path):

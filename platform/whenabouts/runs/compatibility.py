@@ -25,6 +25,7 @@ EARLIER_METHODS: dict[str, dict[str, Any]] = {
         "width_range": 2.0,
         "prior_weight": 8.0,
         "mean_width_weight": 0.0,
+        "rectify": False,
     },
     "s4tlg": {"p_steps": True, "pooling": "mean", "teacher_view": "perturbed", "evidence": False},
 }

@@ -69,6 +69,8 @@ class PFUSettings(Method):
     """The detector's offset stays within this many of the event's widths, or with `likenesses` of the window's."""
     pool: Literal["fused", "unfused"] = "unfused"
     """Pools events from the fused features, as the paper does, or from those that have not seen the sentence."""
+    rectify: bool = True
+    """Eq. 6 pools the features' positive part. In centred ones the background is the event's opposite, so it is zero."""
     shared: bool = False
     """Gives the second stage the first one's fused features (section 3.4), and not only its labels (appendix A.2)."""
 

@@ -37,10 +37,11 @@ class Pooled:
 
     span_B2: Tensor
     event_BD: Tensor
-    background_BD: Tensor
     video_BD: Tensor
     clip_BD: Tensor
     query_BD: Tensor
+    unimodal_B3D: Tensor
+    """The event, the video and the background, as Eq. 6 compares them."""
 
     def representation(self, kind: str) -> Tensor:
         return {"event": self.event_BD, "video": self.video_BD, "clip": self.clip_BD}[kind]
@@ -105,11 +106,10 @@ class PartialStage(Stage):
                 anchor_BD, target_GD, wanted_BG, negative_BG, settings.temperature
             )
 
+        event_BD, video_BD, background_BD = pooled.unimodal_B3D.unbind(1)
         constraints = {
             "raml": losses.event_query(pooled.event_BD, pooled.video_BD, pooled.query_BD, settings.query_margin),
-            "raun": losses.event_background(
-                pooled.event_BD, pooled.video_BD, pooled.background_BD, settings.background_margin
-            ),
+            "raun": losses.event_background(event_BD, video_BD, background_BD, settings.background_margin),
             "erml": inter_sample(pooled.query_BD, positive_BG),
             "erun": inter_sample(other_BD, other_positive_BG),
         }
@@ -134,11 +134,12 @@ class PartialStage(Stage):
             event_BT = losses.plateau(view.time_BT, span_B2, settings.steepness / view.length_B[:, None])
         else:
             event_BT = losses.gaussian(view.time_BT, span_B2)
-        weight_B4T = torch.stack([event_BT, 1 - event_BT, torch.ones_like(event_BT), view.clip_BT], dim=1)
-        pooled_B4D = (weight_B4T * view.real_BT[:, None] / view.real_BT.sum(1)[:, None, None]) @ video_BTD
-        event_BD, background_BD, video_BD, clip_BD = pooled_B4D.float().unbind(1)
+        weight_B4T = torch.stack([event_BT, torch.ones_like(event_BT), 1 - event_BT, view.clip_BT], dim=1)
+        weight_B4T = weight_B4T * view.real_BT[:, None] / view.real_BT.sum(1)[:, None, None]
+        event_BD, video_BD, _, clip_BD = (weight_B4T @ video_BTD).float().unbind(1)
+        unimodal_B3D = (weight_B4T[:, :3] @ (video_BTD.relu() if settings.rectify else video_BTD)).float()
         query_BD = masked_mean(words_BMD, inputs.word_mask_BM).float()
-        return Pooled(span_B2, event_BD, background_BD, video_BD, clip_BD, query_BD)
+        return Pooled(span_B2, event_BD, video_BD, clip_BD, query_BD, unimodal_B3D)
 
     def _detect(self, view: View, unfused: tuple[Tensor, Tensor], clip_B2: Tensor, duration_B: Tensor) -> Tensor:
         """Eq. 1."""

@@ -61,18 +61,19 @@ def compressed(
 ) -> Tensor:
     """Each step becomes the mean of four I-steps, with repeats. Past the video's end there is nothing to refer to."""
     rows, steps, width = video_BTD.shape
-    left_BT2, right_BT2, right_at_BT1 = _layouts(steps, rates, p_steps, video_BTD.device)[rate_B].split(2, dim=2)
+    layout_RT5 = _layouts(steps, rates, video_BTD.device, p_steps=p_steps)
+    left_BT2, right_BT2, right_at_BT1 = layout_RT5[rate_B].split(2, dim=2)
     source_BT4 = torch.cat([left_BT2, right_BT2.where(right_at_BT1 < steps_B[:, None, None], left_BT2)], dim=2)
     source_BT4 = source_BT4 + steps * torch.arange(rows, device=video_BTD.device)[:, None, None]
     return F.embedding_bag(source_BT4.view(-1, 4), video_BTD.reshape(-1, width), mode="mean").view_as(video_BTD)
 
 
 @lru_cache(maxsize=1024)
-def _layouts(steps: int, rates: tuple[float, ...], p_steps: bool, device: torch.device) -> Tensor:
-    return torch.from_numpy(np.stack([_layout(steps, rate, p_steps) for rate in rates])).to(device)
+def _layouts(steps: int, rates: tuple[float, ...], device: torch.device, *, p_steps: bool) -> Tensor:
+    return torch.from_numpy(np.stack([_layout(steps, rate, p_steps=p_steps) for rate in rates])).to(device)
 
 
-def _layout(steps: int, rate: float, p_steps: bool) -> np.ndarray:
+def _layout(steps: int, rate: float, *, p_steps: bool) -> np.ndarray:
     """(T, 5): the two sources of the nearest reference on the left, those of the one on the right, and its place."""
     i_steps = [round(k / rate) for k in range(int(steps * rate) + 2)]
     references = {step: (step, step) for step in i_steps}

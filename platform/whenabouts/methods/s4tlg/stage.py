@@ -26,6 +26,7 @@ from whenabouts.models.blocks.layers import IMPOSSIBLE, masked_mean
 from whenabouts.models.inference import map_rows
 
 BEST_STEPS_TEMPERATURE = 0.1
+COMPARED_SPANS = 64
 
 
 class SemiStage(Stage):
@@ -70,9 +71,8 @@ class SemiStage(Stage):
             guess_B3 = self.teacher.decode(self.teacher(view), view, 1)[:, 0]
             if evidence is None:
                 return guess_B3
-            return evidence.spans(evidence.cues(view), view.timeline, guess_B3[:, :2], settings.teacher_pull).best(
-                1, 64
-            )[:, 0]
+            belief = evidence.spans(evidence.cues(view), view.timeline, guess_B3[:, :2], settings.teacher_pull)
+            return belief.best(1, COMPARED_SPANS)[:, 0]
 
         guess_U3 = map_rows(self.teacher, label, self.task.loader, self.task.train, (3,), self.unlabelled)
         self.label_N3[self.unlabelled] = guess_U3
