@@ -89,5 +89,13 @@ def rank(span_BC2: Tensor, score_BC: Tensor, count: int, overlap: float = 0.5) -
     return torch.stack(ranked, dim=1)
 
 
+def rank_by_expected_iou(span_BC2: Tensor, logit_BC: Tensor, count: int, compared: int = 128) -> Tensor:
+    """As `rank`, by each span's mean IoU under the softmax of the logits. Only the likeliest spans are compared."""
+    logit_BM, likeliest_BM = logit_BC.topk(min(compared, logit_BC.shape[1]))
+    span_BM2 = span_BC2.take_along_dim(likeliest_BM[..., None], dim=1)
+    expected_BM = (iou(span_BM2[:, :, None], span_BM2[:, None]) * logit_BM.softmax(1)[:, None]).sum(2)
+    return rank(span_BM2, expected_BM.where(logit_BM.isfinite(), -torch.inf), count)
+
+
 def _column(value_B: Tensor, like_B_: Tensor) -> Tensor:
     return value_B.view(-1, *[1] * (like_B_.dim() - 1))

@@ -3,12 +3,14 @@
 # B batch, T steps, M words, S steps attended to, D width, A anchor lengths.
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from whenabouts.core.spans import rank_by_expected_iou
 from whenabouts.core.strict_settings import Share
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, LayerSettings, Model
@@ -30,6 +32,7 @@ REACH = 3  # Local attention sees this many steps to either side.
 LOCAL_LAYERS = 2
 SPARE_VECTORS = 3  # Something to attend to, for a step or word that matches nothing.
 ANCHOR_COUNT = 7
+SHARPNESS = 5.0  # An anchor's probability goes as this power of its score.
 
 
 class IANetSettings(LayerSettings):
@@ -47,6 +50,8 @@ class IANetSettings(LayerSettings):
     """Those anchors go on to this many times the median span, so that an unsure answer can be a long one."""
     places: bool = True
     """Not in the paper: before the last BiGRU, each step gets its place in the video and its match to the sentence."""
+    decoding: Literal["expected_iou", "likeliest"] = "expected_iou"
+    """Ranks the anchors, moved and unmoved, by their expected IoU, or as in the paper the moved ones by their score."""
     positive_iou: Share = 0.45
     """Anchors with this IoU learn their offsets, and so does the best one."""
     offset_weight: NonNegativeFloat = 5e-3
@@ -117,7 +122,12 @@ class IANet(Model[Output]):
         }
 
     def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
-        return output.anchors.best(output.logit_BTA.sigmoid(), count, output.offset_BTA2)
+        anchors = output.anchors
+        if self.settings.decoding == "likeliest":
+            return anchors.best(output.logit_BTA.sigmoid(), count, output.offset_BTA2)
+        span_BC2 = torch.cat([anchors.spans(), anchors.spans(output.offset_BTA2)], dim=1)
+        logit_BC = anchors.valid(SHARPNESS * F.logsigmoid(output.logit_BTA)).repeat(1, 2)
+        return rank_by_expected_iou(span_BC2, logit_BC, count)
 
     def _encoded(self, x_BTD: Tensor, inputs: Inputs) -> Tensor:
         return self.dropout(standardised(x_BTD) if self.settings.shortcut else x_BTD, inputs.shard)

@@ -32,7 +32,7 @@ class RegressionSettings(RecurrentSettings):
     """α in Eq. 5. The paper's 0.01 suits its knee."""
     knee: PositiveFloat = 0.02
     """The error, as a share of the video, up to which Eq. 6 is quadratic. At the paper's 1 it always is."""
-    overlap_weight: NonNegativeFloat = 0.0
+    overlap_weight: NonNegativeFloat = 2.0
     """Not in the paper: the weight of a loss of one minus IoU. It widens the spans that the model is unsure of."""
 
 

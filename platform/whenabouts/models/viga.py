@@ -4,14 +4,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from whenabouts.core.spans import iou, rank
+from whenabouts.core.spans import iou, rank, rank_by_expected_iou
 from whenabouts.data.batches import Inputs
 from whenabouts.models.base import Facts, LayerSettings, Model
 from whenabouts.models.blocks.layers import (
@@ -28,6 +28,7 @@ from whenabouts.models.blocks.layers import (
 
 TEMPERATURE = 0.07
 SHARPNESS = 20.0
+MATCH_WEIGHT, ATTENTION_WEIGHT = 2.0, 3.0
 
 
 class ViGASettings(LayerSettings):
@@ -38,8 +39,10 @@ class ViGASettings(LayerSettings):
     """Heads in each attention layer. They must divide `width`."""
     positions: PositiveInt = 16
     """Rows of the learned position table, which is spread over each video."""
-    windows: list[Annotated[float, Field(gt=0, le=1)]] = Field([0.1, 0.2, 0.3, 0.4, 0.5], min_length=1)
+    windows: list[Annotated[float, Field(gt=0, le=1)]] = Field([tenths / 10 for tenths in range(1, 11)], min_length=1)
     """The lengths that an answer may have, as shares of the video."""
+    decoding: Literal["expected_iou", "likeliest"] = "expected_iou"
+    """Weighs windows by their match and their attention, or as in the paper takes the best round the attention's peak."""
 
 
 @dataclass(frozen=True)
@@ -100,14 +103,24 @@ class ViGA(Model[Output]):
         }
 
     def decode(self, output: Output, inputs: Inputs, count: int) -> Tensor:
+        if self.settings.decoding == "expected_iou":
+            return self.best_holding(None, output, inputs, count)
         peak_B = inputs.timeline.centres().gather(1, output.attention_BT.argmax(1, keepdim=True))[:, 0]
         return self.best_holding(peak_B, output, inputs, count)
 
-    def best_holding(self, time_B: Tensor, output: Output, inputs: Inputs, count: int) -> Tensor:
-        """(B, K, 3): of the windows that hold a time, those that best match the query."""
+    def best_holding(self, time_B: Tensor | None, output: Output, inputs: Inputs, count: int) -> Tensor:
+        """(B, K, 3): the best of the windows that hold a time, or of all windows."""
         window_BC2, match_BC, allowed_BC = self._windows(output, inputs)
-        holds_BC = (window_BC2[..., 0] <= time_B[:, None]) & (time_B[:, None] <= window_BC2[..., 1])
-        return rank(window_BC2, match_BC.sigmoid().where(allowed_BC & holds_BC, -torch.inf), count)
+        if time_B is not None:
+            allowed_BC = allowed_BC & (window_BC2[..., 0] <= time_B[:, None]) & (time_B[:, None] <= window_BC2[..., 1])
+        if self.settings.decoding == "likeliest":
+            return rank(window_BC2, match_BC.sigmoid().where(allowed_BC, -torch.inf), count)
+        # A maximum over more steps is never lower, so the match alone always prefers the longest window.
+        first_BC, end_BC = inputs.timeline.to_steps(window_BC2).round().long().unbind(2)
+        before_BT = F.pad(output.attention_BT.cumsum(1), (1, 0))
+        attention_BC = (before_BT.gather(1, end_BC) - before_BT.gather(1, first_BC)) / (end_BC - first_BC).clamp(min=1)
+        logit_BC = MATCH_WEIGHT * match_BC + ATTENTION_WEIGHT * attention_BC.clamp(min=1e-9).log()
+        return rank_by_expected_iou(window_BC2, logit_BC.where(allowed_BC, -torch.inf), count)
 
     def _windows(self, output: Output, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """Every window's span, its max-pooled steps' product with the query, and whether it may be an answer."""

@@ -7,9 +7,10 @@ SPAN_KEYS = ("model.depth", "model.dense_steps", "model.sharpness")
 POSTERIOR_KEYS = ("method.length_pull", "method.anchoring_share", "method.miss_rate")
 
 EARLIER_MODELS: dict[str, dict[str, Any]] = {
-    "ianet": {"anchor_reach": 1.0, "places": False},
+    "ianet": {"anchor_reach": 1.0, "places": False, "decoding": "likeliest"},
     "proposal": {"ordered": False, "target": "hit"},
-    "regression": {"head": "weights", "bilinear": False},
+    "regression": {"head": "weights", "bilinear": False, "overlap_weight": 0.0},
+    "viga": {"windows": [0.1, 0.2, 0.3, 0.4, 0.5], "decoding": "likeliest"},
 }
 """What format 1 did, in the keys that it lacked or gave another default."""
 
@@ -39,7 +40,7 @@ def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_ver
     if method == "mixed" and (format_version == 1 or any(key in keys for key in POSTERIOR_KEYS)):
         defaults |= {"method.teacher": "posterior", "method.draws": 16}
     if format_version == 1:
-        earlier_model = EARLIER_MODELS.get(str(given.get("model.name")), {})
+        earlier_model = EARLIER_MODELS.get(str(given.get("model.name", defaults.get("model.name", "viga"))), {})
         defaults |= {f"model.{key}": value for key, value in earlier_model.items()}
         defaults |= {f"method.{key}": value for key, value in EARLIER_METHODS.get(str(method), {}).items()}
     return defaults

@@ -49,10 +49,18 @@ class Anchors:
         """(B, T, A): each valid anchor's IoU with the span."""
         return iou(self.position_TA2, self.timeline.to_steps(span_B2)[:, None, None]) * self.valid_BTA
 
-    def best(self, score_BTA: Tensor, count: int, offset_BTA2: Tensor | None = None) -> Tensor:
-        """(B, K, 3) after greedy suppression. An offset that would leave nothing of its anchor is ignored."""
-        span_BTA2 = self.timeline.to_shares(self.position_TA2.expand(len(score_BTA), -1, -1, -1))
+    def spans(self, offset_BTA2: Tensor | None = None) -> Tensor:
+        """(B, T × A, 2), as shares. An offset that would leave nothing of its anchor is ignored."""
+        span_BTA2 = self.timeline.to_shares(self.position_TA2.expand(len(self.timeline.mask_BT), -1, -1, -1))
         if offset_BTA2 is not None:
             moved_BTA2 = self.timeline.to_shares(self.position_TA2 + offset_BTA2)
             span_BTA2 = moved_BTA2.where(moved_BTA2.diff() > 0, span_BTA2)
-        return rank(span_BTA2.flatten(1, 2), score_BTA.where(self.valid_BTA, -torch.inf).flatten(1), count)
+        return span_BTA2.flatten(1, 2)
+
+    def valid(self, score_BTA: Tensor) -> Tensor:
+        """(B, T × A), with -inf for the anchors outside the video."""
+        return score_BTA.where(self.valid_BTA, -torch.inf).flatten(1)
+
+    def best(self, score_BTA: Tensor, count: int, offset_BTA2: Tensor | None = None) -> Tensor:
+        """(B, K, 3) after greedy suppression."""
+        return rank(self.spans(offset_BTA2), self.valid(score_BTA), count)
