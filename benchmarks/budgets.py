@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from harness import ROOT, SEEDS, Benchmark, Cell, main, table
 from whenabouts import Row, read_rows
 from whenabouts.labels.writers import write_rows
-from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.settings import Settings
 
 DATA = ("actions", "cooking")
@@ -23,9 +22,6 @@ class Rewritten(Cell):
 
     def rewrite(self, row: Row, split: str) -> Row:
         raise NotImplementedError
-
-    def folder(self, seed: int) -> RunFolder:
-        return Cell(self.data, f"{self.changes} {type(self).__name__}").folder(seed)
 
     def settings(self, seed: int) -> Settings:
         settings, files = super().settings(seed), {}
@@ -107,9 +103,14 @@ def _listing(cells: dict[str, Cell], heading: str) -> Benchmark:
     return Benchmark(list(cells.values()), show)
 
 
+def unlabelled() -> Benchmark:
+    spans = "labels.exact=0.3 labels.rest=none"
+    return _listing({f"`{data}`": Cell(data, spans) for data in DATA}, "30% exact, the rest unlabelled")
+
+
 def verbs() -> Benchmark:
     return _listing({"clicks": Verbs("cooking", "labels.exact=0")}, "`cooking`, cut to its verbs")
 
 
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (budgets, verbs)}, __doc__)
+    main({each.__name__: each() for each in (budgets, unlabelled, verbs)}, __doc__)

@@ -5,12 +5,14 @@ a change to the code. They use the same loop as `whenabouts train`, without Ray 
 """
 
 import argparse
+import hashlib
 import shutil
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,7 @@ from whenabouts.runs.settings import Settings, flatten, load_settings
 ROOT = Path(__file__).resolve().parents[1]
 RUNS = ROOT / "runs" / "benchmarks"
 SEEDS = (0, 1, 2)
+LAST_STAGES = shutil.ignore_patterns("full.*", "semi.*")
 
 
 @dataclass(frozen=True)
@@ -38,18 +41,28 @@ class Cell:
     data: str
     changes: str
     continues: "Cell | None" = None
-    """A cell whose only stage is this one's first. Its checkpoint is taken over, which gives the same result sooner."""
+    """A cell with the same first stage. That checkpoint is taken over, which gives the same result sooner."""
 
     def settings(self, seed: int) -> Settings:
         return load_settings(ROOT / "jobs" / "data" / f"{self.data}.yaml", [*self.changes.split(), f"seed={seed}"])
 
+    @cached_property
+    def key(self) -> str:
+        """The same for cells that come to the same settings, however those were written."""
+        return f"{type(self).__name__}-{hashlib.sha256(repr(Cell.settings(self, 0)).encode()).hexdigest()[:12]}"
+
     def folder(self, seed: int) -> RunFolder:
-        return RunFolder(Location.of(RUNS / self.data / ",".join(sorted(self.changes.split())) / f"seed={seed}"))
+        return RunFolder(Location.of(RUNS / self.data / self.key / f"seed={seed}"))
 
     def metrics(self, name: str) -> list[float]:
         """That figure of `result.json`, for each seed that has finished and has it."""
         results = [flatten(folder.result()) for folder in map(self.folder, SEEDS) if folder.is_finished]
         return [result[name] for result in results if name in result]
+
+    def curves(self, stage: str, name: str) -> list[list[float]]:
+        """That metric in each epoch of a stage, for each seed that has finished."""
+        histories = [folder.history() for folder in map(self.folder, SEEDS) if folder.is_finished]
+        return [[epoch.metrics[name] for epoch in history if epoch.stage == stage] for history in histories]
 
     def spread(self, name: str, decimals: int = 1) -> str:
         values = self.metrics(name)
@@ -66,7 +79,7 @@ def train(cell: Cell, seed: int) -> Result:
     with locked(folder.location):
         folder.begin(settings, dataset.fingerprints, mlflow_run_id="")
         if cell.continues and (earlier := cell.continues.folder(seed).location / "stages").exists():
-            shutil.copytree(earlier.path, folder.checkpoints.path, dirs_exist_ok=True)
+            shutil.copytree(earlier.path, folder.checkpoints.path, dirs_exist_ok=True, ignore=LAST_STAGES)
         began = time.process_time()
         outcome = fit(settings, dataset, LocalCallbacks(folder.checkpoints), local_device(settings.cluster))
         shutil.copytree(folder.checkpoints.path, (folder.location / "stages").path, dirs_exist_ok=True)
@@ -74,7 +87,8 @@ def train(cell: Cell, seed: int) -> Result:
 
 
 def train_all(cells: Iterable[Cell], processes: int) -> None:
-    work = [(cell, seed) for cell in dict.fromkeys(cells) for seed in SEEDS if not cell.folder(seed).is_finished]
+    distinct = {cell.key: cell for cell in cells}
+    work = [(cell, seed) for cell in distinct.values() for seed in SEEDS if not cell.folder(seed).is_finished]
     with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
         for done in [pool.submit(train, cell, seed) for cell, seed in work]:
             done.result()

@@ -1,95 +1,132 @@
-"""The score tables of docs/results.md. Each cell is the mean and standard deviation of three seeds."""
+"""The papers' methods and models, for docs/results.md. Each cell is the mean and standard deviation of three seeds."""
 
-from dataclasses import replace
+import math
+import statistics
+from dataclasses import dataclass
 
-from harness import Benchmark, Cell, main, table
+from harness import SEEDS, Benchmark, Cell, main, table
 
 CLICKS = "labels.exact=0 labels.rest=frame"
-SPAN = "model.name=span"
+LABELS_ONLY = "train.epochs=1"  # The second stage changes no pseudo-label.
 HEADLINE = ("mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
-PAPER_MODELS = ("tmlga", "ianet", "sdn", "regression", "proposal")
+SIMULATED = "charades_cd_simulated"
+PFU_MODELS, S4TLG_MODELS = ("tmlga", "ianet", "sdn"), ("regression", "proposal")
+BRANCH_EPOCHS = {"actions": 6, "cooking": 30, SIMULATED: 5}  # The defaults, which LABELS_ONLY would otherwise cut.
 
 
-def clicks() -> Benchmark:
-    cells = {
-        "`window`, clicks": Cell("actions", f"method.name=window {SPAN} {CLICKS}"),
-        "`pfu`, clicks": Cell("actions", f"method.name=pfu {SPAN} {CLICKS}"),
-        "`supervised`, all spans, video hidden": Cell("actions", f"method.name=supervised {SPAN} model.blind=true"),
-        "`supervised`, all spans": Cell("actions", f"method.name=supervised {SPAN}"),
-    }
+def pseudo_labeller(data: str, changes: str = "") -> Cell:
+    return Cell(data, f"method.name=pfu {CLICKS} {LABELS_ONLY} method.epochs={BRANCH_EPOCHS[data]} {changes}")
+
+
+def pfu() -> Benchmark:
+    cells = {data: (pseudo_labeller(data), pseudo_labeller(data, "method.constraints=[]")) for data in BRANCH_EPOCHS}
 
     def show() -> str:
-        constant = ["the best constant span", *scores(cells["`window`, clicks"], "controls.constant"), "–"]
-        rows = [[label, *scores(cell, "test"), cell.spread("pseudo_labels.mIoU")] for label, cell in cells.items()]
-        return table(["", *HEADLINE, "pseudo-label mIoU"], [constant, *rows])
+        def labels(cell: Cell) -> list[str]:
+            return [cell.spread("pseudo_labels.mIoU"), cell.spread("pseudo_labels.width_correlation", 2)]
 
-    return Benchmark(list(cells.values()), show)
+        rows = [
+            [data, whole.spread("controls.window_pseudo_labels.mIoU"), *labels(off), *labels(whole)]
+            for data, (whole, off) in cells.items()
+        ]
+        return table(["pseudo-labels", "window", "losses off", "width correlation", "`pfu`", "width correlation"], rows)
+
+    return Benchmark([cell for pair in cells.values() for cell in pair], show)
+
+
+def from_clicks() -> Benchmark:
+    first = pseudo_labeller("actions")
+    cells = {"`viga`": Cell("actions", f"method.name=viga {CLICKS}")}
+    for name in ("pyramid", *PFU_MODELS):
+        cells[f"`pfu`, `{name}`"] = Cell("actions", f"method.name=pfu model.name={name} {CLICKS}", continues=first)
+    return _scores(cells)
 
 
 def models() -> Benchmark:
-    overlap = "model.name=regression model.overlap_weight=4"
-    changes = {
-        "`span`": SPAN,
-        **{f"`{name}`": f"model.name={name}" for name in PAPER_MODELS},
-        "`regression`, IoU loss": overlap,
-        "`regression`, IoU loss, video hidden": f"{overlap} model.blind=true",
-    }
-    cells = {label: Cell("actions", f"method.name=supervised {change}") for label, change in changes.items()}
+    return _scores({f"`{name}`": all_spans("actions", name) for name in (*PFU_MODELS, *S4TLG_MODELS)})
 
+
+def all_spans(data: str, model: str) -> Cell:
+    return Cell(data, f"method.name=supervised model.name={model} {RECIPES[data].shared}")
+
+
+def _scores(cells: dict[str, Cell]) -> Benchmark:
     def show() -> str:
-        rows = [[label, *scores(cell, "test"), cell.spread("seconds", 0)] for label, cell in cells.items()]
-        return table(["model", *HEADLINE, "CPU seconds"], rows)
+        rows = [[label, *(cell.spread(f"test.{name}") for name in HEADLINE)] for label, cell in cells.items()]
+        return table(["on `actions`", *HEADLINE], rows)
 
     return Benchmark(list(cells.values()), show)
 
 
-def second_stages() -> Benchmark:
-    cells = {
-        "`viga`": Cell("actions", f"method.name=viga {CLICKS}"),
-        "`window`, `span`": Cell("actions", f"method.name=window {SPAN} {CLICKS}"),
-        "`pfu`, `span`": Cell("actions", f"method.name=pfu {SPAN} {CLICKS}"),
-    }
-    for name in PAPER_MODELS[:3]:
-        cells[f"`pfu`, `{name}`"] = Cell("actions", f"method.name=pfu model.name={name} {CLICKS}")
+@dataclass(frozen=True)
+class Recipe:
+    """S4TLG at CPU size."""
 
-    def show() -> str:
-        rows = [[label, *scores(cell, "test"), cell.spread("pseudo_labels.mIoU")] for label, cell in cells.items()]
-        return table(["method, model", *HEADLINE, "pseudo-label mIoU"], rows)
+    supervised_epochs: dict[float, int]
+    """For each share of exact spans."""
+    semi_epochs: int
+    shared: str = ""
 
-    return Benchmark(list(cells.values()), show)
+
+RECIPES = {
+    "actions": Recipe({0.1: 20, 0.3: 12}, 3),
+    "cooking": Recipe({0.1: 30, 0.3: 30}, 12, "model.max_steps=128 train.batch_size=32"),
+    SIMULATED: Recipe({0.1: 20, 0.3: 12}, 3),
+}
+
+
+def supervised(data: str, model: str, share: float, epochs: int) -> Cell:
+    labels = f"labels.exact={share} labels.rest=none"
+    return Cell(data, f"{all_spans(data, model).changes} {labels} train.epochs={epochs}")
+
+
+def control(data: str, model: str, share: float) -> Cell:
+    """An epoch of `semi` has as many optimiser steps as 1 / share epochs of the labelled rows."""
+    recipe = RECIPES[data]
+    return supervised(data, model, share, recipe.supervised_epochs[share] + math.ceil(recipe.semi_epochs / share))
+
+
+def semi_supervised(data: str, model: str, share: float, changes: str = "") -> Cell:
+    recipe = RECIPES[data]
+    first = supervised(data, model, share, recipe.supervised_epochs[share])
+    return Cell(data, f"{first.changes} method.name=s4tlg method.epochs={recipe.semi_epochs} {changes}")
 
 
 def s4tlg() -> Benchmark:
-    columns = ["`supervised`", "`s4tlg`", "`s4tlg`, no pseudo-labels", "all spans"]
     cells = {
-        (title, f"`{model}`", f"{share:.0%}"): s4tlg_and_controls(data, model, share, steps)
-        for title, data in [("`actions`", "actions"), ("Charades-CD, simulated", "charades_cd_simulated")]
-        for model in PAPER_MODELS[3:]
-        for share, steps in [(0.1, 600), (0.3, 1100)]  # Enough for `supervised` to get its full 30 epochs.
+        (data, f"`{model}`", f"{share:.0%}"): [
+            control(data, model, share),
+            semi_supervised(data, model, share),
+            all_spans(data, model),
+        ]
+        for data in reversed(RECIPES)
+        for model in S4TLG_MODELS
+        for share in (0.1, 0.3)
     }
 
     def show_one(name: str) -> str:
-        rows = [[*key, *(cell.spread(f"test.{name}") for cell in row)] for key, row in cells.items()]
-        return table([name, "model", "spans", *columns], rows)
+        rows = [
+            [*key, *(cell.spread(name) for cell in row), _recovered(row, name), _teacher(row[1])]
+            for key, row in cells.items()
+        ]
+        return table([name, "model", "spans", "`supervised`", "`s4tlg`", "all spans", "recovered", "teacher"], rows)
 
-    by_column = [cell for column in zip(*cells.values(), strict=True) for cell in column]
-    return Benchmark(by_column, lambda: "\n\n".join(map(show_one, ["mIoU", "dR1_iou0.5"])))
-
-
-def s4tlg_and_controls(data: str, model: str, share: float, steps: int) -> list[Cell]:
-    supervised, whole = with_and_without_s4tlg(data, f"model.name={model} labels.exact={share} train.steps={steps}")
-    contrasts_only = replace(whole, changes=f"{whole.changes} method.pseudo_labels=false")
-    return [supervised, whole, contrasts_only, Cell(data, f"method.name=supervised model.name={model}")]
+    flat = [cell for row in cells.values() for cell in row]
+    return Benchmark(flat, lambda: "\n\n".join(map(show_one, ["test.dR1_iou0.5", "test.mIoU"])))
 
 
-def with_and_without_s4tlg(data: str, changes: str) -> list[Cell]:
-    supervised = Cell(data, f"method.name=supervised labels.rest=none {changes}")
-    return [supervised, Cell(data, f"method.name=s4tlg labels.rest=none {changes}", continues=supervised)]
+def _recovered(row: list[Cell], name: str) -> str:
+    if any(len(cell.metrics(name)) < len(SEEDS) for cell in row):
+        return "–"
+    few, ours, every = (statistics.mean(cell.metrics(name)) for cell in row)
+    return f"{(ours - few) / (every - few):.0%}"
 
 
-def scores(cell: Cell, part: str) -> list[str]:
-    return [cell.spread(f"{part}.{name}") for name in HEADLINE]
+def _teacher(cell: Cell) -> str:
+    """The mIoU of its pseudo-labels in the stage's first and last epoch."""
+    curves = cell.curves("semi", "pseudo_labels.mIoU")
+    return " → ".join(f"{statistics.mean(curve[end] for curve in curves):.1f}" for end in (0, -1)) if curves else "–"
 
 
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (clicks, models, second_stages, s4tlg)}, __doc__)
+    main({each.__name__: each() for each in (pfu, from_clicks, models, s4tlg)}, __doc__)

@@ -2,7 +2,7 @@
 objective: pseudo_labels.mIoU
 seeds: [0, 1, 2]
 # At the default offset an event cannot leave its click, and the grounding loss has nothing to do.
-settings: {method.name: pfu, labels.exact: 0, labels.rest: frame, method.max_offset: 1}
+settings: {method.name: pfu, labels.exact: 0, labels.rest: frame, method.keep_start: false, method.max_offset: 1}
 variants:
   no grounding loss: {method.grounding_weight: 0}
   uniform clicks: {labels.sampling: uniform}

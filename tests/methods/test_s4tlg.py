@@ -126,7 +126,9 @@ def teachers_labels(data, **changes):
     return stage.label_N3[stage.unlabelled, :2]
 
 
-@pytest.mark.parametrize("switch", [{"evidence": False}, {"teacher_view": "perturbed"}, {"teacher_pull": 9}], ids=str)
+@pytest.mark.parametrize(
+    "switch", [{"evidence": False}, {"teacher_view": "perturbed"}, {"teacher_pulls": [9]}], ids=str
+)
 def test_each_switch_of_the_teacher_changes_its_labels(switch, data):
     assert not torch.equal(teachers_labels(data), teachers_labels(data, **switch))
 
@@ -137,11 +139,24 @@ def test_the_evidence_finds_moments_that_an_untrained_teacher_cannot(data):
     assert iou(teachers_labels(data), truth).mean() > iou(teachers_labels(data, evidence=False), truth).mean() + 0.15
 
 
+def test_a_teacher_that_is_no_better_on_validation_rows_changes_no_label(data):
+    (stage := semi(data)).before_epoch(0)
+    before = stage.label_N3.clone()
+    stage.teacher.lean_2 += 1
+    stage.best_miou += 1
+    stage.before_epoch(1)
+    assert torch.equal(stage.label_N3, before)
+    stage.best_miou -= 2
+    stage.before_epoch(2)
+    assert not torch.equal(stage.label_N3, before)
+
+
 def test_a_stage_that_only_does_harm_leaves_the_supervised_model(data):
     given = job("s4tlg", data) | {"model.name": "proposal", "train.epochs": 8, "train.lr": 0.02}
     harmed = fitted(given | {"method.epochs": 1, "method.margin": 9, "method.contrast_weight": 1e6})
     best = {stage: max(e.score for e in harmed.history if e.stage == stage) for stage in ("supervised", "semi")}
     assert best["semi"] < best["supervised"]
+    assert any("'semi' beat its start" in note for note in harmed.result["notes"])
     assert harmed.test_predictions == fitted(given | {"method.name": "supervised"}).test_predictions
 
 

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+START_SCORE = "start_score"
+"""The metric that holds the validation score of a stage's start, where that start can be kept."""
+
 
 @dataclass(frozen=True)
 class Epoch:

@@ -16,7 +16,7 @@ from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.data.crops import CropBatch
 from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import REMEDY, Checkpoint, snapshot
-from whenabouts.engine.history import Epoch
+from whenabouts.engine.history import START_SCORE, Epoch
 from whenabouts.engine.optimiser import Optimiser, working_type
 from whenabouts.methods.base import Stage
 from whenabouts.scoring.scorer import Scorer
@@ -87,6 +87,8 @@ class Trainer:
                 if score is None or all(score > each for each in earlier if each is not None):
                     checkpoint.best = snapshot(stage.state_dict())
             metrics |= scores | {"seconds": time.perf_counter() - began}
+            if start_score is not None:
+                metrics[START_SCORE] = start_score
             checkpoint.history.append(Epoch(stage.name, number, epochs, metrics, score))
             if is_rank_0:
                 checkpoint.stage, checkpoint.optimiser = snapshot(stage.state_dict()), snapshot(optimiser.state())

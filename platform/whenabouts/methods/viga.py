@@ -18,7 +18,7 @@ from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.methods.supervised import SpanStage
 from whenabouts.models.blocks.layers import IMPOSSIBLE, masked_log_softmax
 from whenabouts.models.inference import map_rows
-from whenabouts.models.viga import TEMPERATURE, ViGA, ViGASettings
+from whenabouts.models.viga import PUBLISHED_DECODING, TEMPERATURE, ViGA, ViGASettings
 from whenabouts.scoring.controls import window_labels, window_seconds
 
 
@@ -33,13 +33,16 @@ class Glance(Method):
     """The time steps from the start of one clip to the next."""
     attention_weight: NonNegativeFloat = 1000.0
     """The attention loss's weight. The published 10,000 is for videos of 128 time steps; shorter ones need less."""
+    published_decoding: bool = False
+    """For another `model.name`: its labels are picked from the published windows, by their match alone."""
 
     def stages(self, task: Task) -> Iterator[Stage]:
         if task.model_settings.name == "viga":
             yield GlanceStage(self, task)
             return
         # Any other model trains on the windows that ViGA picks round the clicks.
-        glance = GlanceStage(self, replace(task, model_settings=ViGASettings(name="viga")))
+        labeller = ViGASettings(name="viga", **(PUBLISHED_DECODING if self.published_decoding else {}))
+        glance = GlanceStage(self, replace(task, model_settings=labeller))
         yield glance
         yield SpanStage("full", task, glance.pseudo_labels())
 

@@ -4,7 +4,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field, PositiveInt
@@ -29,6 +29,7 @@ from whenabouts.models.blocks.layers import (
 TEMPERATURE = 0.07
 SHARPNESS = 20.0
 MATCH_WEIGHT, ATTENTION_WEIGHT = 2.0, 3.0
+PUBLISHED_DECODING: dict[str, Any] = {"windows": [0.1, 0.2, 0.3, 0.4, 0.5], "decoding": "likeliest"}
 
 
 class ViGASettings(LayerSettings):

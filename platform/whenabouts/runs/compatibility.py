@@ -1,7 +1,9 @@
-"""Keeps the jobs and the runs of format 1 on the models and the methods that were then the defaults."""
+"""Keeps the runs of format 1, and jobs that depend on its parts, on the models and methods that were its defaults."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
+
+from whenabouts.models.viga import PUBLISHED_DECODING
 
 SPAN_KEYS = ("model.depth", "model.dense_steps", "model.sharpness")
 POSTERIOR_KEYS = ("method.length_pull", "method.anchoring_share", "method.miss_rate")
@@ -10,7 +12,7 @@ EARLIER_MODELS: dict[str, dict[str, Any]] = {
     "ianet": {"anchor_reach": 1.0, "places": False, "decoding": "likeliest"},
     "proposal": {"ordered": False, "target": "hit"},
     "regression": {"head": "weights", "bilinear": False, "overlap_weight": 0.0},
-    "viga": {"windows": [0.1, 0.2, 0.3, 0.4, 0.5], "decoding": "likeliest"},
+    "viga": PUBLISHED_DECODING,
 }
 """What format 1 did, in the keys that it lacked or gave another default."""
 
@@ -27,8 +29,10 @@ EARLIER_METHODS: dict[str, dict[str, Any]] = {
         "prior_weight": 8.0,
         "mean_width_weight": 0.0,
         "rectify": False,
+        "keep_start": False,
     },
-    "s4tlg": {"p_steps": True, "pooling": "mean", "teacher_view": "perturbed", "evidence": False},
+    "s4tlg": {"p_steps": True, "pooling": "mean", "teacher_view": "perturbed", "evidence": False, "keep_start": False},
+    "viga": {"published_decoding": True},
 }
 
 
@@ -42,5 +46,6 @@ def earlier_defaults(given: Mapping[str, Any], keys: Collection[str], format_ver
     if format_version == 1:
         earlier_model = EARLIER_MODELS.get(str(given.get("model.name", defaults.get("model.name", "viga"))), {})
         defaults |= {f"model.{key}": value for key, value in earlier_model.items()}
+    if format_version == 1 or given.get("method.shared"):  # Only that branch trains all of the fusion.
         defaults |= {f"method.{key}": value for key, value in EARLIER_METHODS.get(str(method), {}).items()}
     return defaults

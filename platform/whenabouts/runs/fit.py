@@ -14,7 +14,7 @@ from whenabouts.engine.history import Epoch
 from whenabouts.engine.loop import Trainer, seed_everything
 from whenabouts.models.inference import ranked_spans
 from whenabouts.runs.data import RunData, new_task
-from whenabouts.runs.notes import label_counts, score_notes
+from whenabouts.runs.notes import label_counts, score_notes, stage_notes
 from whenabouts.runs.predictor import as_predictions
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
@@ -59,7 +59,7 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         as_predictions(val_QK3, scorer.val.queries),
         as_predictions(test_QK3, scorer.test.queries),
         history,
-        result | {"notes": score_notes(result) + dataset.notes},
+        result | {"notes": score_notes(result) + stage_notes(history) + dataset.notes},
     )
 
 

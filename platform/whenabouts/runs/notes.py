@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from whenabouts.engine.history import START_SCORE, Epoch
 from whenabouts.methods.base import Task
 
 
@@ -17,6 +18,16 @@ def label_counts(task: Task) -> dict[str, int]:
         "val_clicks": task.val.partial_N,
     }
     return {kind: int(flag_N.sum()) for kind, flag_N in flags.items()}
+
+
+def stage_notes(history: list[Epoch]) -> list[str]:
+    """Names each stage whose training was of no use."""
+    starts = {epoch.stage: epoch.metrics[START_SCORE] for epoch in history if START_SCORE in epoch.metrics}
+    return [
+        f"No epoch of the stage '{stage}' beat its start on the validation rows, so the start was kept."
+        for stage, start in starts.items()
+        if all(epoch.score is not None and epoch.score <= start for epoch in history if epoch.stage == stage)
+    ]
 
 
 def score_notes(result: dict[str, Any]) -> list[str]:

@@ -55,6 +55,8 @@ class PFUSettings(Method):
     """The partial branch's weight decay."""
     epochs: PositiveInt | None = None
     """The partial branch's epochs, where they differ from `train.epochs`."""
+    keep_start: bool = True
+    """Not in the paper: the fixed window is kept, if no epoch of the branch has a better validation score."""
     view: Literal["neighbourhood", "video"] = "neighbourhood"
     """What the branch sees: 32 segments round the click, or as in the paper the whole video."""
     detector: Literal["features", "likenesses"] = "features"
@@ -76,13 +78,17 @@ class PFUSettings(Method):
 
     @property
     def reach(self) -> float:
-        """The windows on either side of the click that are looked at: the widest event, and a quarter more."""
+        """The windows on either side of the click that are looked at: the widest centred event, and a quarter more."""
         return 1.25 * self.width_range / 2
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         if self.detector == "likenesses" and self.view != "video":
             raise ValueError("detector=likenesses needs method.view=video")
+        if self.shared and (self.detector, self.pool) == ("features", "unfused"):
+            raise ValueError(
+                "shared=true needs method.pool=fused or method.detector=likenesses, which train the fusion"
+            )
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self

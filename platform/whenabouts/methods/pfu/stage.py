@@ -50,8 +50,6 @@ class Pooled:
 class PartialStage(Stage):
     """PFU's first stage, which turns clicks and clips into pseudo-labels. It starts as the fixed window."""
 
-    may_keep_start = True
-
     def __init__(self, settings: PFUSettings, task: Task) -> None:
         recipe = TrainSettings(
             epochs=settings.epochs or task.train_settings.epochs,
@@ -64,6 +62,7 @@ class PartialStage(Stage):
         )
         super().__init__("partial", task, np.flatnonzero(task.train.clicked_N), recipe)
         self.settings, self.model = settings, None
+        self.may_keep_start = settings.keep_start and not settings.shared  # The start's fusion is untrained.
         corpus = task.loader.corpus
         shape = FusionShape(settings.width, settings.layers, settings.heads)
         self.fusion = Fusion(shape, corpus.videos.width, corpus.sentences.width, settings.dropout)
@@ -81,7 +80,7 @@ class PartialStage(Stage):
     def batches(self, rng: np.random.Generator) -> Sequence[Indices | CropBatch]:
         shape = (self.settings.clusters_per_batch, self.settings.rows_per_cluster)
         batches = cluster_batches(self.rows, self.cluster_N.cpu().numpy(), *shape, rng)
-        return batches if self.settings.view == "video" else [self._crops(self.task.train, rows) for rows in batches]
+        return batches if self.settings.view == "video" else self._crops(self.task.train, batches)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         settings, inputs, shard = self.settings, batch.inputs, batch.inputs.shard
@@ -115,8 +114,7 @@ class PartialStage(Stage):
         }
         terms: dict[str, Tensor] = {name: constraints[name] for name in settings.constraints}
         window_B = self.window_seconds / inputs.timeline.duration_B
-        if settings.grounding_weight:
-            terms["grounding"] = settings.grounding_weight * losses.grounding(pooled.span_B2, clip_B2)
+        terms["grounding"] = settings.grounding_weight * losses.grounding(pooled.span_B2, clip_B2)
         if settings.prior_weight:
             terms["prior"] = settings.prior_weight * losses.drift(pooled.span_B2, clip_B2.mean(1), window_B)
         if settings.mean_width_weight:
@@ -160,9 +158,9 @@ class PartialStage(Stage):
     def _stretch(self, clip_B2: Tensor, duration_B: Tensor) -> Tensor:
         return around(clip_B2.mean(1), 2 * self.settings.reach * self.window_seconds / duration_B)
 
-    def _crops(self, split: Split, rows: Indices) -> CropBatch:
-        stretch_B2 = self._stretch(split.clips_or_stand_ins()[rows], split.duration_N[rows])
-        return crops_holding(rows, stretch_B2, self.task.loader.steps(split, rows))
+    def _crops(self, split: Split, batches: Sequence[Indices]) -> list[CropBatch]:
+        stretch_N2, steps_N = self._stretch(split.clips_or_stand_ins(), split.duration_N), self.task.loader.steps(split)
+        return [crops_holding(rows, stretch_N2[rows], steps_N[rows]) for rows in batches]
 
     def after_epoch(self) -> dict[str, float]:
         self.label_N3.copy_(with_exact_spans(self.answer(self.task.train)[:, 0], self.task.train))
@@ -185,9 +183,9 @@ class PartialStage(Stage):
         if self.settings.view == "video":
             answer_N13[rows, 0] = map_rows(self, detect, self.task.loader, split, (3,), rows)
         else:
-            crops = [
-                self._crops(split, rows[first : first + ROWS_A_PASS]) for first in range(0, len(rows), ROWS_A_PASS)
-            ]
+            crops = self._crops(
+                split, [rows[first : first + ROWS_A_PASS] for first in range(0, len(rows), ROWS_A_PASS)]
+            )
             answer_N13[rows, 0] = map_crops(self, detect, self.task.loader, split, (3,), crops)[rows]
         return answer_N13
 

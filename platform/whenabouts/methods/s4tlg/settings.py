@@ -13,6 +13,8 @@ class S4TLGSettings(Method):
     """Trains on the labelled rows first (Tables 2 and 3)."""
     epochs: PositiveInt | None = None
     """The epochs of the `semi` stage, where they differ from `train.epochs`."""
+    keep_start: bool = True
+    """Not in the paper: the supervised model is kept, if no epoch of `semi` has a better validation score."""
     pseudo_labels: bool = True
     """Trains on the teacher's spans for the other rows (Tables 2 and 3)."""
     perturbations: list[Literal["lagging", "compression"]] = Field(["lagging", "compression"])
@@ -37,8 +39,9 @@ class S4TLGSettings(Method):
     """What the teacher labels. The paper's teacher sees a perturbed video."""
     evidence: bool = True
     """Not in the paper: a linear discriminant of the other videos' rows revises each of the teacher's spans."""
-    teacher_pull: NonNegativeFloat = 2.0
-    """With `evidence`: the log odds that a span gains for each unit of IoU with the teacher's."""
+    teacher_pulls: list[NonNegativeFloat] = Field([2.0, 0.0, 5.0], min_length=1)
+    """With `evidence`: the log odds that a span gains for each unit of IoU with the teacher's. The validation spans
+    choose among these at each epoch. Without any, the first is used."""
     teacher_momentum: Rate = 0.0
     """The share of its weights that the teacher keeps at each epoch. At 0, as in the paper, it copies the student."""
     confidence_threshold: Share = 0.0

@@ -1,6 +1,7 @@
 """The semi-supervised stage (section 3.5, Eq. 21)."""
 
-# N rows, B own rows, G rows of the global batch, T steps, D width. Spans are shares of the video.
+# N rows, B own rows, G rows of the global batch, T steps, D width, V validation rows, P pulls.
+# Spans are shares of the video.
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,8 +14,9 @@ from torch.nn import functional as F
 
 from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
+from whenabouts.core.spans import iou
 from whenabouts.data.batches import Batch, Inputs, shuffled_batches
-from whenabouts.data.corpus import with_exact_spans
+from whenabouts.data.corpus import Split, with_exact_spans
 from whenabouts.data.crops import CropBatch
 from whenabouts.methods.base import Stage, Task
 from whenabouts.methods.s4tlg.evidence import Evidence
@@ -33,14 +35,17 @@ class SemiStage(Stage):
     """Trains on all rows, with the teacher's spans and the contrastive losses."""
 
     model: Model[Any]
-    may_keep_start = True
 
     def __init__(self, settings: S4TLGSettings, task: Task, model: Model[Any]) -> None:
         super().__init__("semi", task, np.arange(len(task.train)))
         self.settings, self.model, self.teacher = settings, model, deepcopy(model).requires_grad_(False)
+        self.may_keep_start = settings.keep_start
         self.labelled, self.unlabelled = np.flatnonzero(task.train.exact_N), np.flatnonzero(~task.train.exact_N)
         self.label_N3 = nn.Buffer(with_exact_spans(torch.full((len(task.train), 3), torch.nan), task.train))
-        self.covariance_DD = frame_covariance(task.loader.corpus.videos, task.train.video_N)
+        self.has_evidence = settings.evidence and settings.pseudo_labels and not task.loader.blind
+        if self.has_evidence:
+            self.covariance_DD = frame_covariance(task.loader.corpus.videos, task.train.video_N)
+            self.best_miou = nn.Buffer(torch.tensor(-1.0))
 
     def epochs(self, steps_an_epoch: int) -> int:
         return self.settings.epochs or super().epochs(steps_an_epoch)
@@ -59,23 +64,40 @@ class SemiStage(Stage):
 
     def before_epoch(self, epoch: int) -> None:
         """The teacher stays as it is for an epoch, so it labels every row at once."""
-        settings = self.settings
-        if not settings.pseudo_labels:
+        task = self.task
+        if not self.settings.pseudo_labels:
             return
-        perturbation = self._draw(len(self.rows))
-        sees = settings.evidence and not self.task.loader.blind
-        evidence = Evidence.fit(self.task, self.label_N3[:, :2], self.covariance_DD) if sees else None
+        if not self.has_evidence:
+            self.label_N3[self.unlabelled] = self._label(task.train, self.unlabelled)[:, 0]
+            return
+        evidence, pulls = Evidence.fit(task, self.label_N3[:, :2], self.covariance_DD), self.settings.teacher_pulls
+        pull = pulls[0]
+        if len(checked := np.flatnonzero(task.val.exact_N)):
+            found_VP2 = self._label(task.val, checked, evidence, pulls)[..., :2].cpu()
+            miou_P = iou(found_VP2, task.val.span_N2[checked, None]).mean(0)
+            if miou_P.max() <= self.best_miou.cpu():  # Labels that feed on each other drift, unless they are checked.
+                return
+            self.best_miou.copy_(miou_P.max())
+            pull = pulls[int(miou_P.argmax())]
+        self.label_N3[self.unlabelled] = self._label(task.train, self.unlabelled, evidence, [pull])[:, 0]
+
+    def _label(
+        self, split: Split, rows: Indices, evidence: Evidence | None = None, pulls: Sequence[float] = (0,)
+    ) -> Tensor:
+        """(rows, P, 3): the teacher's span, as the evidence revises it under each pull."""
+        perturbation = self._draw(len(split))
 
         def label(batch: Batch) -> Tensor:
-            view = batch.inputs if settings.teacher_view == "clean" else perturbation.view(batch.inputs, batch.row_B)
-            guess_B3 = self.teacher.decode(self.teacher(view), view, 1)[:, 0]
+            is_clean = self.settings.teacher_view == "clean"
+            view = batch.inputs if is_clean else perturbation.view(batch.inputs, batch.row_B)
+            guess_B13 = self.teacher.decode(self.teacher(view), view, 1)
             if evidence is None:
-                return guess_B3
-            belief = evidence.spans(evidence.cues(view), view.timeline, guess_B3[:, :2], settings.teacher_pull)
-            return belief.best(1, COMPARED_SPANS)[:, 0]
+                return guess_B13
+            cue_BTC = evidence.cues(view)
+            beliefs = [evidence.spans(cue_BTC, view.timeline, guess_B13[:, 0, :2], pull) for pull in pulls]
+            return torch.cat([belief.best(1, COMPARED_SPANS) for belief in beliefs], dim=1)
 
-        guess_U3 = map_rows(self.teacher, label, self.task.loader, self.task.train, (3,), self.unlabelled)
-        self.label_N3[self.unlabelled] = guess_U3
+        return map_rows(self.teacher, label, self.task.loader, split, (len(pulls), 3), rows)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         settings, shard, view = self.settings, batch.inputs.shard, self._view(batch.inputs)
