@@ -128,3 +128,9 @@ def test_suggested_rows_can_be_filled_in_and_trained_on(method, data, tmp_path):
 
     write_rows([truth[row.id] for row in asked[:4]] + asked[4:], file)
     assert fitted(given | {"data.spans": str(file)}).result["labels"]["exact"] == 12 + 4
+
+
+def test_after_a_teacher_the_student_starts_from_its_weights_but_fits_its_own_discriminant(data):
+    teacher, student = untrained_stages(data | {"labels.exact": 0.25, "labels.rest": "none"})
+    assert all(map(torch.equal, teacher.model.parameters(), student.model.parameters()))
+    assert not torch.equal(teacher.model.discriminant.weight_ED, student.model.discriminant.weight_ED)

@@ -107,7 +107,6 @@ def test_pseudo_labels_hold_their_click_or_clip_and_stay_in_the_video(rest, data
     [
         {"labels.rest": "clip"},
         {"labels.sampling": "gaussian"},
-        {"method.grounding_weight": 0},
         {"method.constraints": ["raml", "erml"]},
         {"method.representation": "video"},
         {"method.representation": "clip"},
@@ -137,12 +136,27 @@ def test_the_detector_reads_the_fused_features(view, data):
     assert all(weight.grad.abs().max() > 0 for weight in stage.fusion.video_from_words.parameters() if weight.dim() > 1)
 
 
+def test_the_grounding_loss_acts_on_a_clip_that_is_longer_than_the_event(data):
+    def grounding(weight):
+        clips = {"labels.rest": "clip", "labels.clip_seconds": 9, "method.grounding_weight": weight}
+        stage = next(untrained_stages(job("pfu", data) | clips))
+        return loss_terms(stage, stage, first_rows(stage))["grounding"].item()
+
+    assert grounding(0) == 0 < grounding(3)
+
+
 def test_no_constraint_is_flat_on_centred_features(data):
     stage = next(untrained_stages(job("pfu", data)))
     terms, bias = loss_terms(stage, stage, first_rows(stage)), stage.detector.layers[-1].bias
     pull = [torch.autograd.grad(terms[name], bias, retain_graph=True)[0].abs() for name in stage.settings.constraints]
     assert len(pull) == 4
     assert min(pull) > max(pull) / 100
+
+
+def test_a_branch_with_every_loss_off_leaves_the_fixed_window(data):
+    off = {f"method.{key}": 0 for key in ("grounding_weight", "prior_weight", "mean_width_weight")}
+    result = fitted(job("pfu", data) | off | {"method.constraints": []}).result
+    assert result["pseudo_labels"]["mIoU"] == pytest.approx(result["controls"]["window_pseudo_labels"]["mIoU"], abs=0.2)
 
 
 def test_segments_on_paper():

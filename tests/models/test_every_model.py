@@ -32,9 +32,9 @@ def test_it_overfits_a_few_rows(name):
         sum(model.train().losses(model(inputs), spans, inputs).values()).mean().backward()
         optimiser.step()
         optimiser.zero_grad()
-        if step % 10 == 0 and (worst := iou(answers(model, inputs)[:, 0, :2], spans).min()) > 0.75:
+        if step % 10 == 0 and (worst := iou(answers(model, inputs)[:, 0, :2], spans).min()) >= 0.75:
             break
-    assert worst > 0.75
+    assert worst >= 0.75  # Lengths in tenths of the video, as ViGA's are, miss a span of four steps by one.
 
 
 def test_every_weight_gets_a_gradient(name):

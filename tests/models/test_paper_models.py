@@ -7,6 +7,7 @@ import torch
 
 from helpers import random_inputs
 from whenabouts.core.collectives import Shard
+from whenabouts.core.spans import rank_by_expected_iou
 from whenabouts.models import MODELS, Facts, ianet, proposal, regression, tmlga
 from whenabouts.models.blocks.anchors import Anchors
 from whenabouts.models.blocks.boundaries import Boundaries
@@ -44,7 +45,16 @@ def test_proposal():
     anchors = Anchors.of(FOUR_STEPS.timeline, torch.tensor([2.0]), ending=True)
     output = proposal.Output(anchors, torch.zeros(1, 4, 1), torch.zeros(1, 4))
     expected = {"anchor": (2 + 3) * log(2) / 4, "boundary": log(2)}
-    assert terms("proposal", output, most_positive_weight=100.0) == pytest.approx(expected)
+    assert terms("proposal", output, most_positive_weight=100.0, target="hit") == pytest.approx(expected)
+    # With IoU as the target, the two anchors with 1/3 count as that much of a positive.
+    assert terms("proposal", output, most_positive_weight=100.0)["anchor"] == pytest.approx((5 + 2 / 3) * log(2) / 4)
+
+
+def test_the_best_expected_iou_need_not_be_the_likeliest_span():
+    spans, p = torch.tensor([[[0, 0.2], [0.4, 0.8], [0.5, 0.9], [0, 1]]]), torch.tensor([[0.4, 0.35, 0.25, 0]])
+    found = rank_by_expected_iou(spans, p.log(), 3)[0]
+    assert found[:2].flatten().tolist() == pytest.approx([0.4, 0.8, 0.35 + 0.25 * 0.6, 0, 0.2, 0.4])
+    assert found[2].isnan().all()
 
 
 def test_ianet():

@@ -43,7 +43,7 @@ class ViGASettings(LayerSettings):
     windows: list[Annotated[float, Field(gt=0, le=1)]] = Field([tenths / 10 for tenths in range(1, 11)], min_length=1)
     """The lengths that an answer may have, as shares of the video."""
     decoding: Literal["expected_iou", "likeliest"] = "expected_iou"
-    """Weighs windows by their match and their attention, or as in the paper takes the best round the attention's peak."""
+    """Weighs windows by match and attention, or as in the paper takes the best one round the attention's peak."""
 
 
 @dataclass(frozen=True)

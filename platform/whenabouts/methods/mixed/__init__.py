@@ -13,6 +13,7 @@ from whenabouts.methods.mixed.posterior import PosteriorStage
 from whenabouts.methods.mixed.settings import MixedSettings
 from whenabouts.methods.mixed.stages import StudentStage, TeacherStage
 from whenabouts.methods.supervised import SpanStage
+from whenabouts.models.pyramid import Pyramid
 
 
 class Mixed(MixedSettings):
@@ -26,11 +27,15 @@ class Mixed(MixedSettings):
             yield StudentStage("full", self, task, *posterior.labels_and_draws())
             return
         label_N3, draw_NK2 = _labels_from_clicks(task, self.draws)
-        if label_N3[:, 0].isnan().any():
-            teacher = TeacherStage(self, task, label_N3, draw_NK2)
-            yield teacher
-            label_N3, draw_NK2 = teacher.labels_and_draws()
-        yield StudentStage("full", self, task, label_N3, draw_NK2)
+        if not label_N3[:, 0].isnan().any():
+            yield StudentStage("full", self, task, label_N3, draw_NK2)
+            return
+        teacher = TeacherStage(self, task, label_N3, draw_NK2)
+        yield teacher
+        student = StudentStage("full", self, task, *teacher.labels_and_draws())
+        if isinstance(student.model, Pyramid):
+            student.start_from(teacher.model)
+        yield student
 
 
 def _labels_from_clicks(task: Task, count: int) -> tuple[Tensor, Tensor]:

@@ -30,6 +30,11 @@ class StudentStage(SpanStage):
         self.settings = settings
         self.draw_NK2 = nn.Buffer(draw_NK2, persistent=False)  # A resumed run makes them again.
 
+    def start_from(self, teacher: nn.Module) -> None:
+        """Takes the teacher's weights. The discriminant stays, since it has seen the pseudo-labels as well."""
+        self.model.load_state_dict(dict(teacher.named_parameters()), strict=False)
+        self.may_keep_start = True
+
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         draw_BK2, label_B12 = batch.in_crop(self.draw_NK2[batch.row_B]), batch.in_crop(self.span_N2[batch.row_B, None])
         is_seen_BK1 = (draw_BK2[..., :1] < 1) & (draw_BK2[..., 1:] > 0)  # A crop holds the label, but not every draw.

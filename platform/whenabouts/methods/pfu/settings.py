@@ -72,7 +72,7 @@ class PFUSettings(Method):
     pool: Literal["fused", "unfused"] = "unfused"
     """Pools events from the fused features, as the paper does, or from those that have not seen the sentence."""
     rectify: bool = True
-    """Eq. 6 pools the features' positive part. In centred ones the background is the event's opposite, so it is zero."""
+    """Eq. 6 pools the features' positive part. It is zero on centred ones, where the background is minus the event."""
     shared: bool = False
     """Gives the second stage the first one's fused features (section 3.4), and not only its labels (appendix A.2)."""
 

@@ -64,6 +64,7 @@ class Evidence:
     def cues(self, inputs: Inputs) -> Tensor:
         """(B, T, C): each step's score for the sentence, how that changes round it, and its place."""
         timeline, fold_B, mask_BT1 = inputs.timeline, inputs.fold_B, inputs.mask_BT[..., None]
+        assert fold_B is not None
         score_BT1 = inputs.video_BTD @ self.discriminant.directions(inputs.sentence_BD, fold_B)[..., None]
         rise_BT1 = standard_scores(score_BT1, inputs.mask_BT)[..., None] * mask_BT1
         smooth_BT1 = smoothed(rise_BT1, mask_BT1)
