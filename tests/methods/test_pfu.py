@@ -140,6 +140,7 @@ def test_the_grounding_loss_acts_on_a_clip_that_is_longer_than_the_event(data):
     def grounding(weight):
         clips = {"labels.rest": "clip", "labels.clip_seconds": 9, "method.grounding_weight": weight}
         stage = next(untrained_stages(job("pfu", data) | clips))
+        stage.detector.layers[-1].bias.data.fill_(-3)  # The narrowest event.
         return loss_terms(stage, stage, first_rows(stage))["grounding"].item()
 
     assert grounding(0) == 0 < grounding(3)
