@@ -23,11 +23,14 @@ class Rewritten(Cell):
     def rewrite(self, row: Row, split: str) -> Row:
         raise NotImplementedError
 
+    def rewritten(self, rows: list[Row], split: str) -> list[Row]:
+        return [self.rewrite(row, split) for row in rows]
+
     def settings(self, seed: int) -> Settings:
         settings, files = super().settings(seed), {}
         for split in ("train", "val", "test"):
             files[split] = (self.folder(seed).location / f"{split}.jsonl").path
-            write_rows([self.rewrite(row, split) for row in read_rows(getattr(settings.data, split))], files[split])
+            write_rows(self.rewritten(read_rows(getattr(settings.data, split)), split), files[split])
         return settings.model_copy(update={"data": settings.data.model_copy(update=files)})
 
 

@@ -23,7 +23,7 @@ def pfu() -> Benchmark:
 
     def show() -> str:
         def labels(cell: Cell) -> list[str]:
-            return [cell.spread("pseudo_labels.mIoU"), cell.spread("pseudo_labels.width_correlation", 2)]
+            return [cell.spread("pseudo_labels.mIoU"), _width_correlation(cell)]
 
         rows = [
             [data, whole.spread("controls.window_pseudo_labels.mIoU"), *labels(off), *labels(whole)]
@@ -32,6 +32,15 @@ def pfu() -> Benchmark:
         return table(["pseudo-labels", "window", "losses off", "width correlation", "`pfu`", "width correlation"], rows)
 
     return Benchmark([cell for pair in cells.values() for cell in pair], show)
+
+
+def _width_correlation(cell: Cell) -> str:
+    """In the epoch with the best validation score."""
+    pairs = zip(
+        *(cell.curves("partial", name) for name in ("val.mIoU", "pseudo_labels.width_correlation")), strict=True
+    )
+    kept = [correlations[scores.index(max(scores))] for scores, correlations in pairs]
+    return f"{statistics.mean(kept):.2f}" if kept else "–"
 
 
 def from_clicks() -> Benchmark:

@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from whenabouts.api.import_labels import import_labels as import_labels
     from whenabouts.api.predict import predict as predict
     from whenabouts.api.report import report as report
+    from whenabouts.api.search import search as search
     from whenabouts.api.submit import submit as submit
     from whenabouts.api.suggest import suggest as suggest
     from whenabouts.api.train import train as train
     from whenabouts.api.tune import tune as tune
     from whenabouts.core.errors import InputError as InputError
     from whenabouts.core.errors import WhenaboutsError as WhenaboutsError
+    from whenabouts.core.rows import Moment as Moment
     from whenabouts.core.rows import Prediction as Prediction
     from whenabouts.core.rows import Row as Row
     from whenabouts.data.batches import Inputs as Inputs
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from whenabouts.models.base import Facts as Facts
     from whenabouts.models.base import Model as Model
     from whenabouts.models.base import ModelSettings as ModelSettings
+    from whenabouts.runs.library import Library as Library
     from whenabouts.runs.predictor import Predictor as Predictor
     from whenabouts.runs.predictor import Video as Video
     from whenabouts.tracking.ui import ui as ui
@@ -43,6 +46,9 @@ _HOMES = {
     "check_data": "api.check_data",
     "Video": "runs.predictor",
     "predict": "api.predict",
+    "search": "api.search",
+    "Library": "runs.library",
+    "Moment": "core.rows",
     "evaluate": "api.evaluate",
     "report": "api.report",
     "suggest": "api.suggest",

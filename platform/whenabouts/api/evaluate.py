@@ -2,21 +2,30 @@
 
 from collections.abc import Sequence
 
+from whenabouts.core.progress import log
 from whenabouts.io.location import Location, PathLike
 from whenabouts.labels.loading import load_labels, warn_of_pseudo_labels
-from whenabouts.labels.predictions import read_predictions
 from whenabouts.labels.readers.source import Hints
 from whenabouts.scoring.evaluation import score_predictions
 from whenabouts.scoring.metrics import Scores
 
 
 def evaluate(
-    labels: PathLike, predictions: PathLike, *, fps: float | None = None, durations: Sequence[PathLike] = ()
+    labels: PathLike,
+    predictions: PathLike,
+    *,
+    against: PathLike | None = None,
+    fps: float | None = None,
+    durations: Sequence[PathLike] = (),
 ) -> Scores:
     """Scores in percent, over every query in `labels` that has an exact span. Predictions are matched by id.
 
-    `fps` and `durations` are as for `import_labels`.
+    `against` is another system's predictions, and adds the gain over them. `fps` and `durations` are as for
+    `import_labels`.
     """
     loaded, file = load_labels(labels, Hints(fps), durations), Location.of(predictions)
+    other = None if against is None else Location.of(against)
     warn_of_pseudo_labels(loaded)
-    return score_predictions(loaded, read_predictions(file), file)
+    scores = score_predictions(loaded, file, other)
+    log.info("Scored %s%s on the labels of %s.", file, f" against {other}" if other else "", loaded.file)
+    return scores

@@ -1,8 +1,9 @@
 """A folder of raw videos to a folder of features."""
 
 import io
-import unicodedata
-from pathlib import Path, PurePath
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import numpy as np
@@ -11,9 +12,10 @@ from whenabouts.cluster.start import connected
 from whenabouts.core.arrays import Vectors
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import log
-from whenabouts.core.rows import VIDEO_EXTENSIONS
 from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
+from whenabouts.encoders.video import Encoded, encoded_or_problem
 from whenabouts.features.containers import SUFFIXES
+from whenabouts.features.extracted import remember, video_files
 from whenabouts.features.origin import MANIFEST, RECORDS, Extracted, Origin
 from whenabouts.io.location import Location, PathLike
 from whenabouts.io.lock import locked
@@ -28,28 +30,30 @@ def extract(
     encoder: str | None = None,
     step_seconds: float = 1.0,
     workers: int | None = None,
+    ray: bool = True,
 ) -> dict[str, list[str]]:
     """Encodes one frame a time step of each video with an image-text model, by default SigLIP, into `out/VIDEO.npy`.
 
     Returns the videos that were `extracted`, those that were `kept` from an earlier call, and the `problems` of files
-    that could not be decoded. It runs on `RAY_ADDRESS`, or else on this machine.
+    that could not be decoded. It runs on `RAY_ADDRESS`, or else on this machine; without `ray`, in this process.
     """
     if not 0.01 <= step_seconds < float("inf"):
         raise InputError(f"The step must be at least 0.01 s, not {step_seconds}.")
+    if not ray and (workers or 1) > 1:
+        raise InputError("--workers needs Ray. Leave out --no-ray.")
     name = str(Path(encoder).absolute()) if encoder and Path(encoder).is_dir() else encoder or DEFAULT_IMAGE_ENCODER
-    files, folder, origin = _video_files(Location.of(videos)), Location.of(out), Origin(name, step_seconds)
+    files, folder, origin = video_files(Location.of(videos)), Location.of(out), Origin(name, step_seconds)
     _refuse_other_features(folder, origin)
     with locked(folder):
         pending = {video: file for video, file in files.items() if not _is_done(folder, video, file)}
         report = {"extracted": [], "kept": [video for video in files if video not in pending], "problems": []}
+        remember(folder)
         if not pending:
             return report
         ImageTextEncoder(name).check_name()
         origin.write(folder)
-        with connected(None):
-            from whenabouts.cluster.extract import encode_on_ray
-
-            for done, (video, result) in enumerate(encode_on_ray(pending, origin, workers), start=1):
+        with closing(_on_ray(pending, origin, workers) if ray else _here(pending, origin)) as encoded:
+            for done, (video, result) in enumerate(encoded, start=1):
                 file = pending[video]
                 if isinstance(result, InputError):
                     report["problems"].append(str(result))
@@ -60,30 +64,28 @@ def extract(
     return report
 
 
+def _on_ray(
+    files: dict[str, Location], origin: Origin, workers: int | None
+) -> Generator[tuple[str, Encoded], None, None]:
+    with connected(None):
+        from whenabouts.cluster.extract import encode_on_ray
+
+        yield from encode_on_ray(files, origin, workers)
+
+
+def _here(files: dict[str, Location], origin: Origin) -> Generator[tuple[str, Encoded], None, None]:
+    encoder = ImageTextEncoder(origin.encoder)
+    encoder.loaded  # noqa: B018 An encoder that cannot be loaded is no fault of one video's.
+    for video, file in files.items():
+        yield video, encoded_or_problem(file, encoder, origin.step_seconds)
+
+
 def _write(folder: Location, video: str, features_TD: Vectors, record: Extracted) -> None:
     """An array that has no JSON file in `records/` may be the user's own."""
     content, file = io.BytesIO(), folder / f"{video}.npy"
     np.save(content, features_TD)
     (file.write_bytes if Extracted.read(folder, video) else OutputFile(file).write)(content.getvalue())
     record.write(folder, video)
-
-
-def _video_files(where: Location) -> dict[str, Location]:
-    """By video id, which is the file's name without its extension."""
-    if not where.exists():
-        raise InputError(f"{where} does not exist. Give a folder of videos.")
-    infos = [where.info()]
-    if where.is_folder():
-        infos = [i for i in where.files(recursive=True) if i.extension.lower() in VIDEO_EXTENSIONS]
-        infos = [info for info in infos if not info.base_name.startswith("._")]
-    files: dict[str, Location] = {}
-    for info in infos:
-        video, file = unicodedata.normalize("NFC", PurePath(info.base_name).stem), Location(where.filesystem, info.path)
-        if files.setdefault(video, file) != file:
-            raise InputError(f"{files[video]} and {file} would both be video {video}. Rename one.")
-    if not files:
-        raise InputError(f"{where} holds no file that ends in {', '.join(VIDEO_EXTENSIONS)}.")
-    return files
 
 
 def _refuse_other_features(folder: Location, origin: Origin) -> None:

@@ -9,10 +9,11 @@ from whenabouts.features.source import feature_files
 from whenabouts.io.location import Location, PathLike
 from whenabouts.io.outputs import Input, OutputFile
 from whenabouts.labels.loading import load_labels
-from whenabouts.labels.predictions import encode_predictions
+from whenabouts.labels.predictions import encode_predictions, qvhighlights_line
 from whenabouts.models.inference import RANKED_SPANS
 from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.predictor import Predictor
+from whenabouts.scoring.precision import MOST_SPANS
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xls")
 
@@ -23,19 +24,30 @@ def predict(
     features: PathLike | Sequence[PathLike],
     out: PathLike | None = None,
     *,
-    top_k: int = RANKED_SPANS,
+    top_k: int | None = None,
+    qvhighlights: bool = False,
 ) -> list[Prediction]:
-    """Ranked spans for each query in a label file, also written to `out` if given."""
+    """The answer to each query in a label file, with 5 spans by default, also written to `out` if given.
+
+    With `qvhighlights`, `out` is that benchmark's submission file, and the default is its 10 spans.
+    """
     output = _output(out, run, chain([queries], feature_files(features)))
     rows = load_labels(queries, use_times=False).rows
-    return _written(Predictor(run).predict(rows, features, top_k=top_k), output)
+    usual_k = MOST_SPANS if qvhighlights else RANKED_SPANS
+    predictions = Predictor(run).predict(rows, features, top_k=usual_k if top_k is None else top_k)
+    if output and qvhighlights:
+        durations = {row.video: row.duration for row in rows}
+        output.write("".join(f"{qvhighlights_line(each, durations[each.video])}\n" for each in predictions).encode())
+        return predictions
+    return _written(predictions, output)
 
 
 def predict_in_video(
-    run: PathLike, video: PathLike, sentences: Sequence[str], out: PathLike | None, top_k: int
+    run: PathLike, video: PathLike, sentences: Sequence[str], out: PathLike | None, top_k: int | None
 ) -> list[Prediction]:
     output, predictor = _output(out, run, [video]), Predictor(run)
-    return _written(predictor.find(predictor.encode(video), sentences, top_k=top_k), output)
+    encoded = predictor.encode(video, RunFolder(Location.of(run)).feature_paths())
+    return _written(predictor.find(encoded, sentences, top_k=top_k or RANKED_SPANS), output)
 
 
 def _output(out: PathLike | None, run: PathLike, inputs: Iterable[Input]) -> OutputFile | None:

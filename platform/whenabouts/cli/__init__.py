@@ -20,6 +20,7 @@ for command in (
     runs.demo,
     runs.train,
     answers.predict,
+    answers.search,
     answers.evaluate,
     answers.suggest,
     cluster.tune,

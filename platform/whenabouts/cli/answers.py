@@ -1,13 +1,15 @@
 """Commands that ask a trained model, and score answers."""
 
 import json
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 import whenabouts
-from whenabouts.cli.common import AsJson, Durations, Fps, show_table
+from whenabouts.cli.common import AsJson, Durations, Fps, positive, show_table
 from whenabouts.core.errors import InputError
+from whenabouts.core.rows import Prediction
 
 
 def predict(
@@ -17,7 +19,8 @@ def predict(
     queries: Annotated[str | None, typer.Option(metavar="ROWS", help="A label file. Its times are not read.")] = None,
     features: Annotated[list[str] | None, typer.Option(metavar="PATH", help="Repeat it to join streams.")] = None,
     out: Annotated[str | None, typer.Option(metavar="FILE", help="The prediction rows to write, as JSONL.")] = None,
-    top_k: Annotated[int, typer.Option(min=1, help="Spans for each query.")] = 5,
+    top_k: Annotated[int | None, typer.Option(min=1, help="Spans for each query. Unset, 5.")] = None,
+    qvhighlights: Annotated[bool, typer.Option("--qvhighlights", help="Write that benchmark's submission.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Find the moment that each sentence describes, in a raw video or in features.
@@ -27,10 +30,12 @@ def predict(
     from whenabouts.api.predict import predict_in_video
     from whenabouts.labels.predictions import prediction_line
 
+    if qvhighlights and not (queries and out):
+        raise InputError("--qvhighlights needs --queries ROWS and --out FILE.")
     if video and sentences and not (queries or features):
         predictions = predict_in_video(run, video, sentences, out or None, top_k)
     elif queries and features and not (video or sentences):
-        predictions = whenabouts.predict(run, queries, features, out, top_k=top_k)
+        predictions = whenabouts.predict(run, queries, features, out, top_k=top_k, qvhighlights=qvhighlights)
     else:
         raise InputError("Give either --video FILE and sentences, or --queries ROWS and --features PATH.")
     if as_json:
@@ -38,22 +43,62 @@ def predict(
     elif out:
         typer.echo(f"Wrote {len(predictions)} predictions to {out}")
     else:
-        rows = [["" if rank else each.query, *span] for each in predictions for rank, span in enumerate(each.spans)]
-        show_table(["sentence", "start", "end", "score"], rows)
+        rows = [row for each in predictions for row in _prediction_rows(each)]
+        show_table(["sentence", "presence", "start", "end", "score", ""], rows)
+
+
+def _prediction_rows(prediction: Prediction) -> list[list[object]]:
+    spans = [[*span, ""] for span in prediction.spans] + [[*moment, "moment"] for moment in prediction.moments]
+    first = [prediction.query, "" if prediction.presence is None else prediction.presence]
+    return [[*(["", ""] if place else first), *span] for place, span in enumerate(spans)]
+
+
+def search(
+    sentences: Annotated[list[str], typer.Argument(metavar="SENTENCE...", help="What to look for.")],
+    features: Annotated[list[str], typer.Option(metavar="PATH", help="Repeat it to join streams.")],
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="A finished run. Unset, zero-shot.")] = None,
+    top: Annotated[int, typer.Option(min=1, help="Moments for each sentence.")] = 10,
+    clips: Annotated[str | None, typer.Option(metavar="DIR", help="Cut the moments out, into this folder.")] = None,
+    videos: Annotated[str | None, typer.Option(metavar="DIR", help="For --clips, if the videos have moved.")] = None,
+    durations: Durations = None,
+    step_seconds: Annotated[float | None, typer.Option(callback=positive, help="For features that give none.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rank the moments that each sentence describes, across all videos.
+
+    Example: `whenabouts search "someone opens the fridge" --features features --clips clips`
+    """
+    moments = whenabouts.search(
+        sentences,
+        features,
+        run,
+        top=top,
+        clips=clips,
+        videos=videos,
+        durations=durations or (),
+        step_seconds=step_seconds,
+    )
+    if as_json:
+        typer.echo("\n".join(json.dumps(asdict(moment), ensure_ascii=False) for moment in moments))
+    else:
+        rows = [[each.query, each.video, each.start, each.end, f"{each.score:.3f}"] for each in moments]
+        show_table(["sentence", "video", "start", "end", "score" if run else "cosine"], rows)
 
 
 def evaluate(
     labels: Annotated[str, typer.Option(metavar="ROWS", help="Labels with exact spans.")],
     predictions: Annotated[str, typer.Option(metavar="FILE", help="Prediction rows, or label rows.")],
+    against: Annotated[str | None, typer.Option(metavar="FILE", help="Another system's, to compare with.")] = None,
     durations: Durations = None,
     fps: Fps = None,
     as_json: AsJson = False,
 ) -> None:
     """Score any system's predictions, in percent."""
-    scores = whenabouts.evaluate(labels, predictions, fps=fps, durations=durations or ())
+    scores = whenabouts.evaluate(labels, predictions, against=against, fps=fps, durations=durations or ())
     if as_json:
         typer.echo(json.dumps(scores))
     else:
+        typer.echo(f"Labels: {labels}\nPredictions: {predictions}" + (f"\nAgainst: {against}" if against else ""))
         show_table(["score", "value"], [list(item) for item in scores.items()])
 
 

@@ -26,7 +26,7 @@ def positive(value: float | None) -> float | None:
 Durations = Annotated[list[str] | None, typer.Option(metavar="CSV", help="Video lengths, for labels that give none.")]
 Fps = Annotated[float | None, typer.Option(callback=positive, help="The frame rate of a Label Studio timeline.")]
 
-HEADLINE = ("rows", "mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
+RECALLS = ("R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
 INTERRUPTED = 130
 
 
@@ -48,16 +48,24 @@ def show_table(header: list[str], rows: list[list[Any]]) -> None:
     Console().print(table)
 
 
+def _headline(scores: Mapping[str, float]) -> list[Any]:
+    interval = f"{scores['mIoU_low']:.0f}–{scores['mIoU_high']:.0f}" if "mIoU_low" in scores else ""
+    return [scores["rows"], scores["mIoU"], interval, *(scores[name] for name in RECALLS)]
+
+
 def show_result(result: Mapping[str, Any]) -> None:
     """Prints each score of a result beside its control."""
     parts = {
         "validation": result["val"],
         "test": result["test"],
         "  control: constant span": result["controls"]["constant"],
+        "  control: zero-shot": result["controls"].get("zero_shot"),
         "pseudo-labels": result["pseudo_labels"],
         "  control: fixed window": result["controls"]["window_pseudo_labels"],
         "  control: midpoints": result["controls"].get("midpoint_pseudo_labels"),
     }
-    if rows := [[name, *(scores[key] for key in HEADLINE)] for name, scores in parts.items() if scores]:
-        show_table(["", *HEADLINE], rows)
+    if rows := [[name, *_headline(scores)] for name, scores in parts.items() if scores]:
+        show_table(["", "rows", "mIoU", "95%", *RECALLS], rows)
+    if presence := result.get("presence"):
+        typer.echo(f"\nPresence: AUROC {presence['AUROC']:.1f}, calibration error {presence['calibration_error']:.1f}")
     typer.echo("\n".join(["", *result["notes"], f"MLflow run {result['mlflow_run_id']}, {result['seconds']:.0f} s"]))

@@ -63,10 +63,11 @@ def extract(
     ] = None,
     step_seconds: Annotated[float, typer.Option(callback=positive, help="The time between frames.")] = 1.0,
     workers: Annotated[int | None, typer.Option(min=1, help="Unset, one for each GPU, or else for each core.")] = None,
+    ray: Annotated[bool, typer.Option(help="Without Ray, it runs in this process.")] = True,
 ) -> None:
     """Make features from raw videos. The same command resumes, and takes in new videos."""
     with resumable():
-        report = whenabouts.extract(videos, out, encoder=encoder, step_seconds=step_seconds, workers=workers)
+        report = whenabouts.extract(videos, out, encoder=encoder, step_seconds=step_seconds, workers=workers, ray=ray)
     typer.echo(f"{len(report['extracted'])} videos extracted, {len(report['kept'])} already there, in {out}")
     for problem in report["problems"]:
         typer.echo(f"Error: {problem}", err=True)

@@ -13,16 +13,14 @@ import torch
 from whenabouts.cluster.autoscaler import cluster_capacity
 from whenabouts.cluster.resources import Capacity, Resources
 from whenabouts.cluster.waiting import NodeWait, with_gpus_known
-from whenabouts.core.arrays import Vectors
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.encoders.image_text import ImageTextEncoder
-from whenabouts.encoders.video import encode_footage
+from whenabouts.encoders.video import Encoded, encoded_or_problem
 from whenabouts.features.origin import Origin
 from whenabouts.io.location import Location
 from whenabouts.io.uris import store_variables
 from whenabouts.runs.settings import ClusterSettings
 
-Encoded = tuple[Vectors, float] | InputError
 BYTES_A_WORKER = 2 * 2**30
 CPUS_A_GPU = 4  # For decoding.
 
@@ -82,8 +80,8 @@ class _Encoder:
     def __call__(self, item: dict[str, Any]) -> dict[str, Any]:
         self.encoder.loaded  # noqa: B018 An encoder that cannot be loaded is no fault of one video's.
         row = {"video": item["video"], "features": b"", "width": 1, "duration": 0.0, "problem": ""}
-        try:
-            features_TD, duration = encode_footage(pickle.loads(item["file"]), self.encoder, self.step_seconds)
-        except InputError as error:
-            return row | {"problem": str(error)}
+        encoded = encoded_or_problem(pickle.loads(item["file"]), self.encoder, self.step_seconds)
+        if isinstance(encoded, InputError):
+            return row | {"problem": str(encoded)}
+        features_TD, duration = encoded
         return row | {"features": features_TD.tobytes(), "width": features_TD.shape[1], "duration": duration}

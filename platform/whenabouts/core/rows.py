@@ -54,6 +54,21 @@ class Prediction:
     video: str
     query: str
     spans: tuple[tuple[float, float, float], ...]
+    presence: float | None = None
+    """The probability that the sentence happens in this video at all. None for a model that cannot say."""
+    moments: tuple[tuple[float, float, float], ...] = ()
+    """Every occurrence that is likelier than not, as (start, end, probability), best first. No two overlap."""
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """One answer of a search."""
+
+    query: str
+    video: str
+    start: float
+    end: float
+    score: float
 
 
 def plain_id(video: str) -> str:

@@ -59,6 +59,12 @@ def iou(first_2: Tensor, second_2: Tensor) -> Tensor:
     return shared.clamp(min=0) / (length(first_2) + length(second_2) - shared).clamp(min=TINY)
 
 
+def is_same_moment(first_2: Tensor, second_2: Tensor) -> Tensor:
+    """Whether they share over a quarter of the shorter. Two occurrences that follow each other may share less."""
+    shared = torch.minimum(first_2[..., 1], second_2[..., 1]) - torch.maximum(first_2[..., 0], second_2[..., 0])
+    return shared > torch.minimum(length(first_2), length(second_2)) / 4
+
+
 def length(span_2: Tensor) -> Tensor:
     return span_2[..., 1] - span_2[..., 0]
 

@@ -2,6 +2,7 @@
 
 # B batch, V crops of videos, T video steps, M words, D width.
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -84,8 +85,18 @@ class Loader:
     """Gathers a batch from the packs with one indexing operation each."""
 
     def __init__(self, corpus: Corpus, device: torch.device, *, blind: bool = False) -> None:
-        self.corpus, self.device, self.blind = corpus, device, blind
-        self._videos, self._sentences = self._place(corpus.videos), self._place(corpus.sentences)
+        self.device, self.blind = device, blind
+        self._videos = self._place(corpus.videos)
+        self._take_sentences(corpus)
+
+    def with_sentences_of(self, corpus: Corpus) -> "Loader":
+        """For the same videos, which stay where they are."""
+        loader = copy(self)
+        loader._take_sentences(corpus)
+        return loader
+
+    def _take_sentences(self, corpus: Corpus) -> None:
+        self.corpus, self._sentences = corpus, self._place(corpus.sentences)
         self._joint_sentences = self._place(corpus.joint_sentences) if corpus.joint_sentences else None
 
     def steps(self, split: Split, rows: Indices | slice = slice(None)) -> Indices:

@@ -76,6 +76,8 @@ class Corpus:
     """Every video and every distinct sentence of a run, each packed once."""
 
     videos: Pack
+    centring: Pack
+    """For each video, a vector: the mean that centring took from its steps, then the scale that it divided them by."""
     sentences: Pack
     video_index: dict[str, int]
     sentence_index: dict[str, int]
@@ -95,20 +97,8 @@ class Corpus:
     ) -> "Corpus":
         durations = dict(sorted({row.video: row.duration or 0.0 for row in rows}.items()))
         queries = sorted({row.query for row in rows})
-
-        def prepared() -> Iterator[Vectors]:
-            for video, features_TD in _of_one_width(features, list(durations)):
-                yield preparation.prepared(features_TD, features.timing, durations[video])
-
-        stamps = [[features.stamp(video), duration] for video, duration in durations.items()]
-        videos = Pack.cached([stamps, vars(features.timing), preparation.recipe], prepared)
-        if at_limit := [
-            name for name, steps in zip(durations, videos.lengths, strict=True) if steps == preparation.max_steps
-        ]:
-            longest = max(at_limit, key=durations.__getitem__)
-            preparation.warn_if_averaged(longest, len(features.read(longest)), features.timing, durations[longest])
         return cls(
-            videos,
+            *packed_videos(durations, features, preparation),
             Pack.cached([text.identity, queries], lambda: text.encode(queries)),
             {video: index for index, video in enumerate(durations)},
             {query: index for index, query in enumerate(queries)},
@@ -122,10 +112,21 @@ class Corpus:
 
     @property
     def packs(self) -> list[Pack]:
-        return [pack for pack in (self.videos, self.sentences, self.joint_sentences, self.cluster_vectors) if pack]
+        packs = (self.videos, self.centring, self.sentences, self.joint_sentences, self.cluster_vectors)
+        return [pack for pack in packs if pack]
 
     def sentence_vectors(self, sentence_N: Indices) -> Tensor:
         return self.sentences.values[torch.from_numpy(self.sentences.starts[sentence_N])].float()
+
+    def probes(self, sentence_N: Indices) -> Tensor | None:
+        """The sentences in the space of the video's features, where those have one."""
+        joint = self.joint_sentences
+        return joint.values[torch.from_numpy(joint.starts[sentence_N])].float() if joint else None
+
+    def uncentred(self, steps_TD: Tensor, video: int) -> Tensor:
+        """Steps of that video, or means of them, as its features had them."""
+        mean_D, scale_1 = self.centring[video][0].float().split(steps_TD.shape[1])
+        return steps_TD * scale_1 + mean_D
 
     def split(self, rows: list[Row]) -> Split:
         duration_N = np.array([row.duration for row in rows], dtype=float)
@@ -141,6 +142,28 @@ class Corpus:
             shares([row.span for row in rows]),
             shares([row.clip for row in rows]),
         )
+
+
+def packed_videos(durations: dict[str, float], features: Features, preparation: Preparation) -> tuple[Pack, Pack]:
+    """Their prepared steps, and what undoes their centring."""
+    centrings: list[Vectors] = []
+
+    def steps() -> Iterator[Vectors]:
+        for video, features_TD in _of_one_width(features, list(durations)):
+            steps_TD, centring_1D = preparation.prepared(features_TD, features.timing, durations[video])
+            centrings.append(centring_1D)
+            yield steps_TD
+
+    stamps = [[features.stamp(video), duration] for video, duration in durations.items()]
+    recipe = [stamps, vars(features.timing), preparation.recipe]
+    videos = Pack.cached(recipe, steps)
+    centring = Pack.cached([*recipe, "centring"], lambda: centrings or (centrings[-1] for _ in steps()))
+    if at_limit := [
+        name for name, steps in zip(durations, videos.lengths, strict=True) if steps == preparation.max_steps
+    ]:
+        longest = max(at_limit, key=durations.__getitem__)
+        preparation.warn_if_averaged(longest, len(features.read(longest)), features.timing, durations[longest])
+    return videos, centring
 
 
 def _of_one_width(features: Features, videos: list[str]) -> Iterator[tuple[str, Vectors]]:

@@ -11,7 +11,7 @@ from whenabouts.core.rows import Row
 from whenabouts.core.strict_settings import StrictSettings
 from whenabouts.data.budget import Budget, apply_budget
 from whenabouts.data.corpus import Corpus
-from whenabouts.data.durations import with_durations
+from whenabouts.data.durations import usual_step_seconds, with_durations
 from whenabouts.data.splits import held_out_videos, held_out_videos_of_format_1, warn_of_shared_videos
 from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.encoders.text import DEFAULT_ENCODER, text_encoder
@@ -53,6 +53,8 @@ class DataSettings(StrictSettings):
     """A sentence-transformers model, by hub name or folder, or a GloVe text file."""
     similarity: bool = True
     """With features from `extract`, gives the model each frame's similarity to the sentence."""
+    labelled_share: float = Field(0.98, gt=0, le=1)
+    """Of the times that a sentence of the labels happens in a video, the share that has a row. See `presence`."""
     fps: PositiveFloat | None = None
     """The frame rate of the labelling set-up, for Label Studio's timeline labels."""
 
@@ -70,6 +72,8 @@ class Dataset:
     corpus: Corpus
     origin: Origin | None
     timing: Timing
+    usual_step_seconds: float | None
+    """Where the training videos agree on one, so that a video with no duration can be searched."""
     repairs: dict[str, dict[str, int]]
     fingerprints: dict[str, str]
     notes: list[str]
@@ -117,7 +121,8 @@ def load_dataset(
             encoder.check(list(corpus.sentence_index))
     fingerprints["features"] = corpus.videos.fingerprint
     repairs = {name: dict(each.repairs) for name, each in labels.items()}
-    return Dataset(train, val, test, corpus, features.origin, features.timing, repairs, fingerprints, notes), hidden
+    timing = features.timing, usual_step_seconds(train, features)
+    return Dataset(train, val, test, corpus, features.origin, *timing, repairs, fingerprints, notes), hidden
 
 
 def _load(path: str, data: DataSettings, features: Features) -> Labels:

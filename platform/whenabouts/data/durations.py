@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from whenabouts.core.errors import InputError, some_of
 from whenabouts.core.progress import warn
 from whenabouts.core.rows import Row
 from whenabouts.features.source import Features
 from whenabouts.labels.plausibility import differs
+
+MEASURED_VIDEOS, MOST_SPREAD = 8, 0.1
 
 
 def with_durations(rows: list[Row], features: Features) -> list[Row]:
@@ -20,6 +24,17 @@ def with_durations(rows: list[Row], features: Features) -> list[Row]:
                 raise InputError(f"Video {row.video} has no duration. Add a duration column, or set data.step_seconds.")
             known[row.video] = duration
     return [replace(row, duration=known[row.video]) if row.duration is None else row for row in rows]
+
+
+def usual_step_seconds(rows: list[Row], features: Features) -> float | None:
+    """The seconds of a time step, if a few of the videos agree on it."""
+    if features.timing.step_seconds:
+        return features.timing.step_seconds
+    durations = sorted({(row.duration or 0.0, row.video) for row in rows})
+    sample = durations[:: -(-len(durations) // MEASURED_VIDEOS)]
+    seconds_V, steps_V = np.array([(duration, len(features.read(video))) for duration, video in sample]).T
+    usual = float(np.median(seconds_V / steps_V))
+    return usual if (np.abs(seconds_V / usual - steps_V) <= 2 + MOST_SPREAD * steps_V).all() else None
 
 
 def _check_against_extracted(durations: dict[str, float], features: Features) -> None:

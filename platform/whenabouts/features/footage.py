@@ -9,6 +9,7 @@ from whenabouts.io.location import Location
 LONGEST_SIDE = 768  # Twice what an encoder takes. A batch of 4K frames would fill gigabytes.
 MOST_SECONDS = 36 * 3600
 MISSING_SECONDS = 2.0
+HELD_SECONDS = 0.2
 # A file that is really a playlist could make FFmpeg open other files or addresses.
 ONLY_THIS_FILE = {"protocol_whitelist": "none"}
 
@@ -48,6 +49,21 @@ class Footage:
             if found is not None:
                 stills.append(_upright(found))
         return stills
+
+    def between(self, start: float, end: float) -> Iterator[tuple[float, Any]]:
+        """The decoded frames of that stretch with their times, from the one on show at its start on."""
+        shown = None
+        for time, frame in self._frames(seek=start):
+            if time > start and shown:
+                yield max(start, shown[0]), shown[1]
+            if time >= end:
+                break
+            shown = time, frame
+        else:
+            if shown:
+                yield max(start, shown[0]), shown[1]
+        if shown and end - shown[0] > HELD_SECONDS:
+            yield end, shown[1]
 
     def _refuse_past_limit(self, seconds: float) -> None:
         if seconds > MOST_SECONDS:

@@ -32,20 +32,30 @@ class Preparation(StrictSettings):
     def recipe(self) -> list[object]:
         return [self.min_steps, self.max_steps, self.centre]
 
-    def prepared(self, features_TD: Vectors, timing: Timing, duration: float) -> Vectors:
-        """As float16. It works on a few channels at a time, since float64 copies of a long video would be large."""
+    def prepared(self, features_TD: Vectors, timing: Timing, duration: float) -> tuple[Vectors, Vectors]:
+        """The steps as float16, and (1, D + 1) what undoes their centring: the video's mean, then its scale.
+
+        It works on a few channels at a time, since float64 copies of a long video would be large.
+        """
 
         def blocks() -> Iterator[Vectors]:
             for given_TD in np.array_split(
                 features_TD, min(features_TD.shape[1], 1 + features_TD.size // BLOCK_VALUES), axis=1
             ):
-                block_TD = resample(given_TD, timing, duration, self.min_steps, self.max_steps)
-                yield block_TD - block_TD.mean(axis=0, dtype=np.float64) if self.centre else block_TD
+                yield resample(given_TD, timing, duration, self.min_steps, self.max_steps)
 
         if not self.centre:
-            return np.hstack([block_TD.astype(np.float16) for block_TD in blocks()])
-        squares, count = np.sum([(np.square(block_TD).sum(), block_TD.size) for block_TD in blocks()], axis=0)
-        return np.hstack([(block_TD / (np.sqrt(squares / count) + 1e-5)).astype(np.float16) for block_TD in blocks()])
+            steps_TD = np.hstack([block_TD.astype(np.float16) for block_TD in blocks()])
+            return steps_TD, np.append(np.zeros(steps_TD.shape[1]), 1)[None]
+        means, squares, count = [], 0.0, 0
+        for block_TD in blocks():
+            means.append(block_TD.mean(axis=0, dtype=np.float64))
+            squares, count = squares + np.square(block_TD - means[-1]).sum(), count + block_TD.size
+        scale = np.sqrt(squares / count) + 1e-5
+        parts = [
+            ((block_TD - mean_D) / scale).astype(np.float16) for block_TD, mean_D in zip(blocks(), means, strict=True)
+        ]
+        return np.hstack(parts), np.hstack([*means, scale])[None]
 
     def warn_if_averaged(self, video: str, steps: int, timing: Timing, duration: float) -> None:
         if (steps := len(timing.edges(steps, duration)) - 1) > self.max_steps:

@@ -32,6 +32,10 @@ class Features:
         self.timing = Timing(self._extracted_as.step_seconds) if self._extracted_as else timing
         self._names = [_by_spelling(container.names) for container in self._containers]
 
+    def videos(self) -> list[str]:
+        """Those that every container has."""
+        return sorted(filter(self.has, self._containers[0].names))
+
     def has(self, video: str) -> bool:
         return all(video in names or plain_id(video) in names for names in self._names)
 

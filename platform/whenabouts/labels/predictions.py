@@ -1,7 +1,9 @@
 """Prediction files: this project's, QVHighlights', and label rows taken as answers."""
 
 import json
+import re
 from collections.abc import Iterable
+from dataclasses import asdict
 
 from whenabouts.core.rows import Prediction, Row
 from whenabouts.io.location import Location, PathLike
@@ -14,13 +16,30 @@ Span = tuple[float, float, float]
 # The key that holds the ranked spans, then the keys of the id and the video that go with it.
 _LAYOUTS = {"spans": ("id", "video"), "pred_relevant_windows": ("qid", "vid")}
 _NO_SCORE = 0.0
+CLIP_SECONDS = 2
 
 
 def prediction_line(prediction: Prediction) -> str:
     """One native prediction row, without a line ending."""
-    spans = [[float(value) for value in span] for span in prediction.spans]
-    row = {"id": prediction.id, "video": prediction.video, "query": prediction.query, "spans": spans}
-    return json.dumps(row, ensure_ascii=False, allow_nan=False)
+    return json.dumps(asdict(prediction), ensure_ascii=False, allow_nan=False)
+
+
+def qvhighlights_line(prediction: Prediction, duration: float | None) -> str:
+    """A row of that benchmark's submission file. A clip's saliency is the best score of the spans that hold it."""
+    seconds = duration or max(end for _, end, _ in prediction.spans)
+    middles = [(clip + 0.5) * CLIP_SECONDS for clip in range(int(seconds / CLIP_SECONDS))]
+    is_number = re.fullmatch("0|[1-9][0-9]*", prediction.id)
+    row = {
+        "qid": int(prediction.id) if is_number else prediction.id,
+        "query": prediction.query,
+        "vid": prediction.video,
+        "pred_relevant_windows": prediction.spans,
+        "pred_saliency_scores": [
+            max((score for start, end, score in prediction.spans if start <= time <= end), default=0.0)
+            for time in middles
+        ],
+    }
+    return json.dumps(row, allow_nan=False)
 
 
 def encode_predictions(predictions: Iterable[Prediction]) -> bytes:
@@ -55,6 +74,8 @@ def _from_ranked(record: Record, number: int, spans_key: str) -> Prediction:
         video=read_cell(record, video_key, values.text) or "",
         query=read_cell(record, "query", values.text) or "",
         spans=read_cell(record, spans_key, _spans),
+        presence=read_cell(record, "presence", values.number),
+        moments=read_cell(record, "moments", lambda cell: _spans(cell or [])),
     )
 
 

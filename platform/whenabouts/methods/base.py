@@ -49,6 +49,8 @@ class TrainSettings(StrictSettings):
     """The largest gradient norm."""
     average: Rate = 0.0
     """Validates and keeps a moving average of the weights, whose memory is this share of the stage. 0 is off."""
+    init: str | None = None
+    """A finished run whose model this one starts from."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is mixed precision on a GPU and fp32 on a CPU. Predictions are always fp32."""
 
@@ -66,6 +68,8 @@ class Task:
     model_settings: ModelSettings
     train_settings: TrainSettings
     seed: int
+    earlier: Model[Any] | None = None
+    """The model of `train.init`."""
 
     def new_model(self, span_N2: Tensor, fusion: Fusion | None = None) -> Model[Any]:
         """The run's model, untrained, told the lengths of the spans that it will train on."""
@@ -77,6 +81,11 @@ class Task:
         )
         model = build_model(self.model_settings, facts)
         model.initialise(corpus, self.train, span_N2)
+        if self.earlier and self.earlier.settings.name == self.model_settings.name:
+            shapes = {name: weight.shape for name, weight in model.named_parameters()}
+            # Only learned weights: what has a closed form was just fitted. Layers that follow the anchors may not fit.
+            weights = {name: each for name, each in self.earlier.named_parameters() if each.shape == shapes.get(name)}
+            model.load_state_dict(weights, strict=False)
         if fusion:
             model.get_submodule("fusion").load_state_dict(fusion.state_dict())
         return model

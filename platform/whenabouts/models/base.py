@@ -66,6 +66,10 @@ class Facts:
     similarity: bool = False
     """Whether the inputs have `probe_BD`, which gives each frame's similarity to the sentence."""
 
+    @property
+    def usual_steps(self) -> float:
+        return self.span_steps[len(self.span_steps) // 2]
+
 
 class Model(nn.Module, ABC, Generic[Output]):
     """Encodes each modality, grounds one in the other, and knows its loss against a span and its decoding."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
-from whenabouts.data.batches import Batch, Loader, sorted_batches
+from whenabouts.data.batches import Batch, Inputs, Loader, sorted_batches
 from whenabouts.data.corpus import Split
 from whenabouts.data.crops import Crop, CropBatch, rows_by_video, whole_video_batches
 from whenabouts.models.base import Model
@@ -110,9 +110,16 @@ def ranked_spans(
     model: Model[Any], loader: Loader, split: Split, count: int = RANKED_SPANS, *, shared: bool = True
 ) -> Tensor:
     """(N, count, 3) of (start, end, score), in shares of the video. NaN pads a row that has fewer spans."""
+    return map_outputs(
+        model,
+        lambda output, batch: padded_spans(model, output, batch.inputs, count),
+        loader,
+        split,
+        (count, 3),
+        shared=shared,
+    )
 
-    def answer(output: Any, batch: Batch) -> Tensor:
-        ranked_BK3 = model.decode(output, batch.inputs, count)
-        return nn.functional.pad(ranked_BK3, (0, 0, 0, count - ranked_BK3.shape[1]), value=torch.nan)
 
-    return map_outputs(model, answer, loader, split, (count, 3), shared=shared)
+def padded_spans(model: Model[Any], output: Any, inputs: Inputs, count: int) -> Tensor:
+    ranked_BK3 = model.decode(output, inputs, count)
+    return nn.functional.pad(ranked_BK3, (0, 0, 0, count - ranked_BK3.shape[1]), value=torch.nan)

@@ -13,7 +13,7 @@ from whenabouts.runs.folder import Result, RunFolder
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.scoring.metrics import ROUNDING
 
-COLUMNS = ("rows", "mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7", "R5_iou0.5", "dR1_iou0.5")
+COLUMNS = ("rows", "mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7", "R5_iou0.5", "dR1_iou0.5", "mAP")
 SHOWN = 4
 THRESHOLDS = np.linspace(0.05, 0.95, 19)
 CONFIDENCE_GROUPS = 5
@@ -44,6 +44,7 @@ def _score_rows(result: Result, split: str) -> list[tuple[str, Any, bool]]:
         ("Validation", result["val"], False),
         ("Test", result["test"], False),
         (f"The best constant span, on the {split} rows", controls["constant"], True),
+        (f"Zero-shot, on the {split} rows", controls.get("zero_shot"), True),
         ("Pseudo-labels, against the hidden spans", result["pseudo_labels"], False),
         ("A fixed window round each click", controls["window_pseudo_labels"], True),
         ("The midpoints between neighbouring clicks", controls.get("midpoint_pseudo_labels"), True),

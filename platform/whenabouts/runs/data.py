@@ -1,7 +1,9 @@
 """A run's data, read and checked, beside what scores the run."""
 
+import hashlib
 from dataclasses import dataclass, replace
 
+import safetensors.torch
 import torch
 
 from whenabouts.core.errors import InputError
@@ -9,6 +11,8 @@ from whenabouts.data.batches import Loader
 from whenabouts.data.dataset import Dataset, load_dataset
 from whenabouts.encoders.text import text_encoder
 from whenabouts.methods.base import Task
+from whenabouts.runs.earlier import earlier_model
+from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
 from whenabouts.scoring.hidden import HiddenSpans
 from whenabouts.scoring.scorer import Scorer
@@ -20,6 +24,8 @@ class RunData(Dataset):
     """A run's dataset and its scorer."""
 
     scorer: Scorer
+    earlier: SavedModel | None
+    """The model of `train.init`."""
 
 
 def prepare(settings: Settings) -> RunData:
@@ -36,7 +42,10 @@ def load_run_data(settings: Settings) -> RunData:
     if encoder := settings.method.clusters_with:
         dataset = replace(dataset, corpus=dataset.corpus.with_cluster_vectors(text_encoder(encoder)))
     scorer = Scorer(Validator(dataset.val), Validator(dataset.test), HiddenSpans(dataset.train, unbudgeted))
-    return RunData(**vars(dataset), scorer=scorer)
+    earlier = earlier_model(settings.train.init, settings, dataset) if settings.train.init else None
+    if earlier:
+        dataset.fingerprints["init"] = hashlib.sha256(safetensors.torch.save(earlier.weights)).hexdigest()[:24]
+    return RunData(**vars(dataset), scorer=scorer, earlier=earlier)
 
 
 def check_method(settings: Settings, dataset: RunData) -> None:
@@ -49,4 +58,5 @@ def new_task(settings: Settings, dataset: RunData, device: torch.device) -> Task
     corpus = dataset.corpus
     train, val = corpus.split(dataset.train), corpus.split(dataset.scorer.val.queries)
     loader = Loader(corpus, device, blind=settings.model.blind)
-    return Task(train, val, loader, settings.model, settings.train, settings.seed)
+    earlier = dataset.earlier.build().to(device) if dataset.earlier else None
+    return Task(train, val, loader, settings.model, settings.train, settings.seed, earlier)

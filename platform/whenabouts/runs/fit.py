@@ -12,13 +12,18 @@ from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import snapshot
 from whenabouts.engine.history import Epoch
 from whenabouts.engine.loop import Trainer, seed_everything
+from whenabouts.methods.base import Task
+from whenabouts.models import Model
 from whenabouts.models.inference import ranked_spans
+from whenabouts.models.presence import Presence
+from whenabouts.models.zero_shot import ZeroShot
+from whenabouts.runs.answers import Grounded
+from whenabouts.runs.calibration import Pairs, calibrate
 from whenabouts.runs.data import RunData, new_task
 from whenabouts.runs.notes import label_counts, score_notes, stage_notes
-from whenabouts.runs.predictor import as_predictions
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
-from whenabouts.scoring.validator import in_seconds
+from whenabouts.scoring.validator import Validator, in_seconds
 
 MOST_CONFIDENCE = 0.999  # A confidence of 1 marks a span that a person gave or accepted.
 
@@ -43,24 +48,64 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         history += Trainer(scorer, callbacks).train(stage)
         seed_everything(settings.seed, stage.name, 0)  # The next stage starts alike, whether or not this one resumed.
 
-    model, label_N3 = stage.model, stage.final_pseudo_labels()
-    assert model is not None, "A method's last stage trains a model."
-    val_QK3 = ranked_spans(model, task.loader, task.val)
-    test_QK3 = ranked_spans(model, task.loader, dataset.corpus.split(scorer.test.queries))
-    result = scorer.final(val_QK3, test_QK3, label_N3) | {
-        "controls": scorer.controls(task.train, task.val),
+    assert stage.model is not None, "A method's last stage trains a model."
+    label_N3, corpus, test = stage.final_pseudo_labels(), dataset.corpus, dataset.corpus.split(scorer.test.queries)
+    zero_shot = _zero_shot(task)
+    model, val, notes = _best_on_validation(stage.model, zero_shot, task, scorer.val)
+    presence = None if model.settings.blind else Presence(model.facts)
+    if presence:
+        presence.fit(corpus, task.train, task.train.span_N2 if label_N3 is None else label_N3[:, :2].cpu())
+        notes += calibrate(presence, task, dataset.val, val, settings.data.labelled_share)
+
+    tested = Grounded.of(model, task.loader, test)
+    split, headline = (test, tested) if scorer.headline is scorer.test else (task.val, val)
+    controls = task.train, task.val, ranked_spans(zero_shot, task.loader, split) if zero_shot else None
+    result = scorer.final(val.ranked_QK3, tested.ranked_QK3, label_N3) | {
+        "controls": scorer.controls(*controls),
+        "gains": scorer.gains(*controls, headline.ranked_QK3, label_N3),
+        "presence": Pairs.of(presence, corpus, test).scores(presence) if presence and len(test) else None,
         "labels": label_counts(task),
         "repairs": dataset.repairs,
     }
-    weights = snapshot(model.state_dict())
-    return Outcome(
-        SavedModel(settings.model, model.facts, settings.data.text_encoder, dataset.timing, dataset.origin, weights),
-        [] if label_N3 is None else _as_rows(label_N3, dataset.train),
-        as_predictions(val_QK3, scorer.val.queries),
-        as_predictions(test_QK3, scorer.test.queries),
-        history,
-        result | {"notes": score_notes(result) + stage_notes(history) + dataset.notes},
+    saved = SavedModel(
+        model.settings,
+        model.facts,
+        settings.data.text_encoder,
+        dataset.timing,
+        dataset.origin,
+        snapshot(model.state_dict()),
+        presence_weights=snapshot(presence.state_dict()) if presence else None,
+        usual_step_seconds=dataset.usual_step_seconds,
     )
+    return Outcome(
+        saved,
+        [] if label_N3 is None else _as_rows(label_N3, dataset.train),
+        val.predictions(presence, corpus, scorer.val.queries),
+        tested.predictions(presence, corpus, scorer.test.queries),
+        history,
+        result | {"notes": score_notes(result) + stage_notes(history) + notes + dataset.notes},
+    )
+
+
+def _zero_shot(task: Task) -> ZeroShot | None:
+    corpus = task.loader.corpus
+    if corpus.joint_sentences is None or task.loader.blind:
+        return None
+    return ZeroShot.of(task.model_settings, corpus.videos.width, corpus.sentences.width)
+
+
+def _best_on_validation(
+    trained: Model[Any], zero_shot: ZeroShot | None, task: Task, validator: Validator
+) -> tuple[Model[Any], Grounded, list[str]]:
+    """The trained model, unless what could be had without training is better. With its answers, and a note if so."""
+    best, answers, notes = trained, Grounded.of(trained, task.loader, task.val), []
+    for name, rival in [("the model of train.init", task.earlier), ("the zero-shot answer", zero_shot)]:
+        if rival and (merit := validator.merit(answers.ranked_QK3)) is not None:
+            other = Grounded.of(rival, task.loader, task.val)
+            if (validator.merit(other.ranked_QK3) or 0) > merit:
+                best, answers = rival, other
+                notes = [f"Training did not beat {name} on the validation rows, so the run keeps and scores that."]
+    return best, answers, notes
 
 
 def _as_rows(label_N3: Tensor, rows: list[Row]) -> list[Row]:

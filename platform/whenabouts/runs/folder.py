@@ -7,9 +7,9 @@ from typing import Any
 
 from whenabouts.core.errors import InputError, some_of
 from whenabouts.engine.history import Epoch
-from whenabouts.io.location import Location
+from whenabouts.io.location import Location, PathLike, listed
 from whenabouts.io.outputs import Input, refuse_replacing
-from whenabouts.io.uris import matches_stored
+from whenabouts.io.uris import is_uri, matches_stored
 from whenabouts.io.versions import RUN_FORMAT, read_versioned, write_versioned
 from whenabouts.io.yaml_files import read_yaml
 from whenabouts.labels.predictions import write_predictions
@@ -63,6 +63,11 @@ class RunFolder:
         yield from self.own_files()
         if (self.location / SETTINGS).exists():
             yield from input_files(flatten(read_yaml(self.location / SETTINGS)))
+
+    def feature_paths(self) -> list[PathLike]:
+        """Those on a disk. A model that was copied out of its run has none."""
+        flat = flatten(read_yaml(self.location / SETTINGS)) if (self.location / SETTINGS).exists() else {}
+        return [path for path in listed(flat.get("data.features", [])) if not is_uri(str(path))]
 
     def result(self) -> Result:
         if not self.is_finished:
@@ -127,5 +132,5 @@ def refuse_changes(folder: Location, before: Flat, now: Flat) -> None:
 
 
 def refuse_changed_data(folder: Location, before: dict[str, str], now: dict[str, str]) -> None:
-    if changed := [f"data.{name}" for name in now if before.get(name) != now[name]]:
+    if changed := ["train.init" if name == "init" else f"data.{name}" for name in now if before.get(name) != now[name]]:
         raise InputError(f"{some_of(changed)} changed after the work in {folder} began. Choose a new --out.")

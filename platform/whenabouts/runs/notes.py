@@ -5,6 +5,13 @@ from typing import Any
 from whenabouts.engine.history import START_SCORE, Epoch
 from whenabouts.methods.base import Task
 
+NOT_BEATEN = {
+    "constant": "The model does not beat the best constant span.",
+    "zero_shot": "The model does not beat the zero-shot answer.",
+    "window_pseudo_labels": "The pseudo-labels do not beat a fixed window.",
+    "midpoint_pseudo_labels": "The pseudo-labels do not beat the midpoints between clicks.",
+}
+
 
 def label_counts(task: Task) -> dict[str, int]:
     train = task.train
@@ -32,22 +39,17 @@ def stage_notes(history: list[Epoch]) -> list[str]:
 
 def score_notes(result: dict[str, Any]) -> list[str]:
     """What a reader of the scores must also know."""
-    labels, controls = result["labels"], result["controls"]
+    labels = result["labels"]
     if labels["val_exact"]:
         notes = [f"{labels['val_exact']} exact validation spans were used, to choose epochs and priors."]
     elif labels["val_clicks"]:
         notes = ["The validation rows have only clicks. Epochs were chosen on those, and their IoU cannot be reported."]
     else:
         notes = ["No validation row has a label, so the last epoch was kept."]
-    for ours, control, warning in [
-        (result["test"] or result["val"], controls["constant"], "The model does not beat the best constant span."),
-        (result["pseudo_labels"], controls["window_pseudo_labels"], "The pseudo-labels do not beat a fixed window."),
-        (
-            result["pseudo_labels"],
-            controls["midpoint_pseudo_labels"],
-            "The pseudo-labels do not beat the midpoints between clicks.",
-        ),
-    ]:
-        if ours and control and ours["rows"] == control["rows"] and ours["mIoU"] <= control["mIoU"]:
-            notes.append(warning)
+    unbeaten = {name: gain for name, gain in result["gains"].items() if gain and gain["mIoU_gain_low"] <= 0}
+    for name, gain in unbeaten.items():
+        notes.append(NOT_BEATEN[name])
+        if gain["mIoU_gain"] >= 0.05:
+            interval = f"{gain['mIoU_gain_low']:.1f} to {gain['mIoU_gain_high']:.1f}"
+            notes.append(f"That lead of {gain['mIoU_gain']:.1f} in mIoU may be chance: its 95% interval is {interval}.")
     return notes

@@ -5,9 +5,9 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from pydantic import TypeAdapter
+from pydantic import PositiveFloat, TypeAdapter
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
 from whenabouts.core.errors import InputError
 from whenabouts.encoders.fingerprint import Fingerprint, fingerprint, matches
@@ -18,11 +18,13 @@ from whenabouts.features.origin import Origin
 from whenabouts.features.timing import Timing
 from whenabouts.io.location import Location
 from whenabouts.io.versions import read_versioned, write_versioned
-from whenabouts.models import Facts, Model, ModelSettings, build_model, model_class
+from whenabouts.models import Facts, Model, ModelSettings, build_model, model_class, zero_shot
+from whenabouts.models.presence import Presence
 from whenabouts.runs.compatibility import EARLIER_MODELS
 
 MODEL_JSON, WEIGHTS, WORD_VECTORS = "model.json", "model.safetensors", "word_vectors.safetensors"
-FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS)
+PRESENCE = "presence.safetensors"
+FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS, PRESENCE)
 """Every file that a saved model may have."""
 
 
@@ -36,6 +38,9 @@ class SavedModel:
     timing: Timing
     origin: Origin | None
     weights: dict[str, Tensor]
+    presence_weights: dict[str, Tensor] | None = field(default=None, kw_only=True)
+    """None for a model that cannot say whether a sentence happens."""
+    usual_step_seconds: float | None = field(default=None, kw_only=True)
     fingerprints: dict[str, Fingerprint] | None = field(default=None, kw_only=True)
     """Of the `text` and `image_text` encoders. None until the model is written."""
     word_vectors: Location | None = field(default=None, kw_only=True)
@@ -43,6 +48,8 @@ class SavedModel:
 
     def write(self, folder: Location) -> None:
         (folder / WEIGHTS).write_bytes(safetensors.torch.save(self.weights))
+        if self.presence_weights:
+            (folder / PRESENCE).write_bytes(safetensors.torch.save(self.presence_weights))
         if self.fingerprints is None:
             fingerprints, excerpt = self._record_encoders()
         else:
@@ -57,6 +64,8 @@ class SavedModel:
             "features": asdict(self.origin) if self.origin else None,
             "fingerprints": fingerprints,
             "word_vectors": bool(excerpt),
+            "presence": bool(self.presence_weights),
+            "usual_step_seconds": self.usual_step_seconds,
         }
         write_versioned(folder / MODEL_JSON, description)
 
@@ -67,9 +76,9 @@ class SavedModel:
         description = read_versioned(folder / MODEL_JSON)
         try:
             name = description["model"]["name"]
-            settings = model_class(name).Settings(**EARLIER_MODELS.get(name, {}) | description["model"])
+            settings = _model_class(name).Settings(**EARLIER_MODELS.get(name, {}) | description["model"])
             facts = TypeAdapter(Facts).validate_python(description["facts"])
-            weights = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+            weights = _tensors(folder / WEIGHTS)
             origin = description["features"] and Origin(**description["features"])
             return cls(
                 settings,
@@ -78,21 +87,27 @@ class SavedModel:
                 Timing(**description["timing"]),
                 origin,
                 weights,
+                presence_weights=_tensors(folder / PRESENCE) if description.get("presence") else None,
+                usual_step_seconds=TypeAdapter(PositiveFloat | None).validate_python(
+                    description.get("usual_step_seconds")
+                ),
                 fingerprints=TypeAdapter(dict[str, Fingerprint]).validate_python(description.get("fingerprints", {})),
                 word_vectors=folder / WORD_VECTORS if description.get("word_vectors") else None,
             )
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{folder / MODEL_JSON} is damaged: {error!r:.200}") from error
-        except SafetensorError as error:
-            raise InputError(f"{folder / WEIGHTS} is damaged: {error}") from error
 
     def build(self) -> Model[Any]:
-        model = build_model(self.settings, self.facts)
-        try:
-            model.load_state_dict(self.weights)
-        except RuntimeError as error:
-            raise InputError(f"{WEIGHTS} does not fit the model that {MODEL_JSON} describes: {error!s:.300}") from error
+        is_zero_shot = self.settings.name == zero_shot.NAME
+        model = (zero_shot.ZeroShot if is_zero_shot else build_model)(self.settings, self.facts)
+        _load(model, self.weights, WEIGHTS)
         return model.eval()
+
+    def build_presence(self) -> Presence | None:
+        if self.presence_weights is None:
+            return None
+        _load(presence := Presence(self.facts), self.presence_weights, PRESENCE)
+        return presence
 
     def load_text_encoder(self, name: str | None = None) -> TextEncoder:
         """The encoder that the model was trained with. `name` says where it is now, if it has moved."""
@@ -127,3 +142,22 @@ class SavedModel:
         here = {role: each for role, each in used.items() if isinstance(each, CachedEncoder) and each.folder()}
         excerpt = text.excerpt() if isinstance(text, GloVe) else None
         return {role: fingerprint(each) for role, each in here.items()}, excerpt
+
+
+def _model_class(name: str) -> type[Model[Any]]:
+    """A run may keep the zero-shot answer, though none can train it."""
+    return zero_shot.ZeroShot if name == zero_shot.NAME else model_class(name)
+
+
+def _tensors(file: Location) -> dict[str, Tensor]:
+    try:
+        return safetensors.torch.load(file.read_bytes())
+    except SafetensorError as error:
+        raise InputError(f"{file} is damaged: {error}") from error
+
+
+def _load(module: nn.Module, weights: dict[str, Tensor], file: str) -> None:
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError(f"{file} does not fit the model that {MODEL_JSON} describes: {error!s:.300}") from error

@@ -26,7 +26,7 @@ from whenabouts.runs.compatibility import earlier_defaults
 Flat = dict[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
-PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans")
+PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans", "train.init")
 NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
 SECTIONS = ("data", "labels", "method", "model", "train", "cluster", "tracking")
 ROW_BY_ROW = ("pfu", "s4tlg", "viga")  # Their stages hold a whole video for each row, so its length must be bounded.

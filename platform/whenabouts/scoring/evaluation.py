@@ -9,17 +9,17 @@ from whenabouts.core.progress import log
 from whenabouts.core.rows import Prediction, Row, by_query
 from whenabouts.io.location import Location
 from whenabouts.labels.loading import Labels
+from whenabouts.labels.predictions import read_predictions
 from whenabouts.labels.repair import EMPTY_SPAN, has_empty_span
-from whenabouts.scoring.metrics import RANKS, Floats, Scores
+from whenabouts.scoring.metrics import Floats, Scores
+from whenabouts.scoring.precision import MOST_SPANS
 from whenabouts.scoring.truth import Truth
 
 
-def score_predictions(labels: Labels, predictions: list[Prediction], file: Location) -> Scores:
-    """Scores every query that has an exact span. `file` is where the predictions came from."""
-    groups, by_id = _scorable(labels.rows, labels.file), {prediction.id: prediction for prediction in predictions}
-    matched = _match([group[0] for group in groups], by_id, file)
-    if strays := sorted(by_id.keys() - {row.id for row in labels.rows}):
-        log.warning("%s: ids that are not in the labels are ignored: %s.", file, some_of(strays))
+def score_predictions(labels: Labels, file: Location, against: Location | None = None) -> Scores:
+    """Scores every query that has an exact span, and compares with another file's answers if there is one."""
+    groups = _scorable(labels.rows, labels.file)
+    ranked_QK3 = _ranked_spans(file, groups, labels)
     truth = Truth.of(groups)
     if truth.without_duration:
         log.warning(
@@ -29,7 +29,8 @@ def score_predictions(labels: Labels, predictions: list[Prediction], file: Locat
             truth.without_duration,
             len(truth),
         )
-    return truth.score(_ranked_spans(matched))
+    gain = truth.gain(ranked_QK3, _ranked_spans(against, groups, labels)) if against else {}
+    return truth.score(ranked_QK3) | gain
 
 
 def _scorable(rows: list[Row], file: Location) -> list[list[Row]]:
@@ -62,9 +63,12 @@ def _match(queries: list[Row], by_id: dict[str, Prediction], file: Location) -> 
     return [by_id[row.id] for row in queries]
 
 
-def _ranked_spans(predictions: list[Prediction]) -> Floats:
-    spans_QK2 = np.full((len(predictions), max(RANKS), 2), np.nan)
-    for spans_K2, prediction in zip(spans_QK2, predictions, strict=True):
-        best = [span[:2] for span in prediction.spans[: len(spans_K2)]]
-        spans_K2[: len(best)] = best
-    return spans_QK2
+def _ranked_spans(file: Location, groups: list[list[Row]], labels: Labels) -> Floats:
+    by_id = {prediction.id: prediction for prediction in read_predictions(file)}
+    predictions = _match([group[0] for group in groups], by_id, file)
+    if strays := sorted(by_id.keys() - {row.id for row in labels.rows}):
+        log.warning("%s: ids that are not in the labels are ignored: %s.", file, some_of(strays))
+    spans_QK3 = np.full((len(predictions), MOST_SPANS, 3), np.nan)
+    for spans_K3, prediction in zip(spans_QK3, predictions, strict=True):
+        spans_K3[: len(prediction.spans)] = prediction.spans[:MOST_SPANS]
+    return spans_QK3

@@ -27,6 +27,14 @@ class HiddenSpans:
         chosen, span_Q12 = self._labelled(label_N3)
         return Truth.of([[row] for row in chosen]).score(span_Q12) if chosen else None
 
+    def gain(self, label_N3: Tensor, other_N3: Tensor) -> Scores | None:
+        """Over other pseudo-labels, on the hidden rows that both have."""
+        is_shared_N1 = (label_N3[:, :1].cpu() + other_N3[:, :1]).isfinite()
+        (chosen, ours_Q12), (_, theirs_Q12) = (
+            self._labelled(each.cpu().where(is_shared_N1, np.nan)) for each in (label_N3, other_N3)
+        )
+        return Truth.of([[row] for row in chosen]).gain(ours_Q12, theirs_Q12) if chosen else None
+
     def widths(self, label_N3: Tensor) -> dict[str, float]:
         """The mean and spread of the pseudo-labels' widths, and their correlation with the true ones.
 

@@ -45,12 +45,32 @@ class Scorer:
             "pseudo_labels": None if label_N3 is None else self.hidden.scores(label_N3),
         }
 
-    def controls(self, train: Split, val: Split) -> dict[str, Any]:
+    @property
+    def headline(self) -> Validator:
+        """The rows on which a model meets its controls."""
+        return self.test if self.test.truth else self.val
+
+    def controls(self, train: Split, val: Split, zero_shot_QK3: Tensor | None = None) -> dict[str, Any]:
         """The scores of the answers that need no training."""
-        validator = self.test if self.test.truth else self.val
-        constant_3 = F.pad(constant_span(train, val), (0, 1))
-        return {
-            "constant": validator.scores(constant_3.expand(len(validator.queries), 1, 3)),
-            "window_pseudo_labels": self.hidden.scores(window_labels(train, window_seconds(train, val))),
-            "midpoint_pseudo_labels": self.hidden.scores(midpoint_labels(train)),
+        answers, labels = self._control_answers(train, val, zero_shot_QK3)
+        scores = {name: None if each is None else self.headline.scores(each) for name, each in answers.items()}
+        return scores | {name: self.hidden.scores(each) for name, each in labels.items()}
+
+    def gains(
+        self, train: Split, val: Split, zero_shot_QK3: Tensor | None, ranked_QK3: Tensor, label_N3: Tensor | None
+    ) -> dict[str, Any]:
+        """The run's gain over each control, on the same rows."""
+        answers, labels = self._control_answers(train, val, zero_shot_QK3)
+        gains = {name: None if each is None else self.headline.gain(ranked_QK3, each) for name, each in answers.items()}
+        return gains | {
+            name: None if label_N3 is None else self.hidden.gain(label_N3, each) for name, each in labels.items()
+        }
+
+    def _control_answers(
+        self, train: Split, val: Split, zero_shot_QK3: Tensor | None
+    ) -> tuple[dict[str, Tensor | None], dict[str, Tensor]]:
+        constant_Q13 = F.pad(constant_span(train, val), (0, 1)).expand(len(self.headline.queries), 1, 3)
+        return {"constant": constant_Q13, "zero_shot": zero_shot_QK3}, {
+            "window_pseudo_labels": window_labels(train, window_seconds(train, val)),
+            "midpoint_pseudo_labels": midpoint_labels(train),
         }

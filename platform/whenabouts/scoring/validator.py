@@ -29,7 +29,16 @@ class Validator:
         self.truth = Truth.of(groups) if any(row.span for row in rows) else None
 
     def scores(self, ranked_QK3: Tensor) -> Scores | None:
-        return self.truth.score(in_seconds(ranked_QK3, self.queries)[..., :2]) if self.truth else None
+        return self.truth.score(in_seconds(ranked_QK3, self.queries)) if self.truth else None
+
+    def gain(self, ranked_QK3: Tensor, other_QK3: Tensor) -> Scores | None:
+        if not self.truth:
+            return None
+        return self.truth.gain(in_seconds(ranked_QK3, self.queries), in_seconds(other_QK3, self.queries))
+
+    def merit(self, ranked_QK3: Tensor) -> float | None:
+        """What models are chosen by: mIoU, or else the lift on clicks."""
+        return scores["mIoU"] if (scores := self.scores(ranked_QK3)) else self.click_lift(ranked_QK3)
 
     def click_lift(self, ranked_QK3: Tensor) -> float | None:
         clicks = [(index, sum(row.clip) / 2, row.duration) for index, row in enumerate(self.queries) if row.clip]

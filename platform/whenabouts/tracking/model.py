@@ -12,7 +12,7 @@ from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
 import whenabouts
 from whenabouts.io.location import Location
-from whenabouts.runs.saved_model import MODEL_JSON, WEIGHTS, WORD_VECTORS, SavedModel
+from whenabouts.runs.saved_model import FILES, SavedModel
 
 NAME = "model"
 NEEDED = "filelock h5py numpy platformdirs pyarrow pydantic safetensors sentence-transformers torch"
@@ -31,8 +31,9 @@ def log_model(client: Any, experiment_id: str, run_id: str, folder: Location) ->
         data, packaged = Path(scratch, "run"), Path(scratch, NAME)
         data.mkdir()
         saved = SavedModel.read(folder)
-        for name in [MODEL_JSON, WEIGHTS, *([WORD_VECTORS] if saved.word_vectors else [])]:
-            (data / name).write_bytes((folder / name).read_bytes())
+        for name in FILES:
+            if (folder / name).exists():
+                (data / name).write_bytes((folder / name).read_bytes())
         extra = ["sentencepiece"] if saved.facts.similarity else []
         logged = client.create_logged_model(experiment_id, NAME, source_run_id=run_id)
         warnings.filterwarnings("ignore", ".*input example", module="mlflow")  # One would hold a user's features.

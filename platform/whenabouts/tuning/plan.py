@@ -58,9 +58,9 @@ class Plan:
 
     def dataset(self, settings: Settings) -> RunData:
         """The data for those settings. Trials that see the same labels share it."""
-        key = repr(
-            [settings.data, settings.labels, settings.seed, settings.model.recipe, settings.method.clusters_with]
-        )
+        earlier = settings.train.init and [settings.train.init, settings.model]
+        labels = [settings.data, settings.labels, settings.seed]
+        key = repr([*labels, settings.model.recipe, settings.method.clusters_with, earlier])
         if key not in self._datasets:
             if len(self._datasets) == DATASETS_KEPT:
                 del self._datasets[next(iter(self._datasets))]

@@ -13,9 +13,13 @@ from whenabouts.io.location import Location, PathLike
 from whenabouts.io.yaml_files import read_yaml
 from whenabouts.runs.settings import FREE_SECTIONS, Flat, anchored, checked, flatten, folder_of
 from whenabouts.scoring.metrics import SCORE_NAMES
+from whenabouts.scoring.precision import PRECISION_NAMES
 
 CLICK_LIFT = "val.click_lift"
-OBJECTIVES = (*(f"{part}.{name}" for part in ("val", "pseudo_labels") for name in SCORE_NAMES), CLICK_LIFT)
+OBJECTIVES = (
+    *(f"{part}.{name}" for part in ("val", "pseudo_labels") for name in (*SCORE_NAMES, *PRECISION_NAMES)),
+    CLICK_LIFT,
+)
 MOST_CELLS = 10_000
 
 

@@ -6,7 +6,6 @@ labels than a network, and no row's own label reaches it, so it does not confirm
 
 # N rows, B batch, T steps, C cues or pairs of cells, D feature width. Spans are shares of the video.
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from whenabouts.core.fitting import minimise
 from whenabouts.core.spans import Timeline, iou
 from whenabouts.data.batches import Inputs
 from whenabouts.methods.base import Task
@@ -24,7 +24,7 @@ from whenabouts.models.blocks.span_pyramid import SpanPyramid
 
 REACH, PLACES = 4, 4
 CUES = 8 + PLACES
-FITTED_STEPS, ITERATIONS, RIDGE = 2**14, 25, 0.01
+FITTED_STEPS, RIDGE = 2**14, 0.01
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Evidence:
             log_p_B1 = evidence.spans(cue_BTC, inputs.timeline).log_p(exact_B12)
             return RIDGE * sum(weight.square().sum() for weight in weights) - log_p_B1.mean()
 
-        _minimise(loss, weights)
+        minimise(loss, weights)
         return evidence
 
     def cues(self, inputs: Inputs) -> Tensor:
@@ -95,14 +95,3 @@ class Evidence:
             return score_BC + pull * iou(span_BC2, teacher_B2[:, None])
 
         return SpanPyramid(start_BT - shifted(sum_BT, 1), end_BT + sum_BT, shared, timeline, REACH)
-
-
-def _minimise(loss: Callable[[], Tensor], weights: list[Tensor]) -> None:
-    optimiser = torch.optim.LBFGS(weights, max_iter=ITERATIONS, line_search_fn="strong_wolfe")
-
-    def closure() -> Tensor:
-        optimiser.zero_grad()
-        (value := loss()).backward()
-        return value.detach()
-
-    optimiser.step(closure)

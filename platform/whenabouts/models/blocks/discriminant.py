@@ -94,11 +94,14 @@ class Discriminant(nn.Module):
         return query_BPE * variance_BP1.clamp(min=TINY).rsqrt() * (variance_BP1 > TINY)
 
 
-def frame_covariance(videos: Pack, video_N: Indices) -> Tensor:
-    """(D, D), of evenly spaced steps of those videos."""
+def frame_covariance(videos: Pack, video_N: Indices, mean_VD: Tensor | None = None) -> Tensor:
+    """(D, D), of evenly spaced steps of those videos: round each one's mean if that is given, and else round zero."""
     chosen = np.unique(video_N)
     stride = videos.lengths[chosen].sum() // COVARIANCE_STEPS + 1
-    return _covariance(torch.cat([videos[video][::stride] for video in chosen]).float())
+    means = [0] * len(chosen) if mean_VD is None else mean_VD
+    return _covariance(
+        torch.cat([videos[video][::stride].float() - mean for video, mean in zip(chosen, means, strict=True)])
+    )
 
 
 def _covariance(value_ND: Tensor) -> Tensor:

@@ -17,10 +17,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from whenabouts.core.quantiles import quantile_indices
-from whenabouts.core.spans import Timeline, iou, rank
+from whenabouts.core.spans import Timeline, iou, is_same_moment, rank
 from whenabouts.models.blocks.layers import IMPOSSIBLE
 
 MOST_COMPARED = 256  # Only the likeliest pairs are compared with each other, which keeps the cost linear.
+COMPARED_IN_A_MODE = 32
 SharedScore = Callable[[Tensor, Tensor], Tensor]
 """(B, C): the score of the spans between those middle steps of two cells. They are (B, C) or (1, C)."""
 
@@ -93,6 +94,28 @@ class SpanPyramid:
         span_BM2 = self._mean_spans(likeliest_BM)
         expected_BM = (iou(span_BM2[:, :, None], span_BM2[:, None]) @ p_BM[..., None])[..., 0]
         return rank(span_BM2, expected_BM.where(logit_BC.gather(1, likeliest_BM) > IMPOSSIBLE / 2, -torch.inf), count)
+
+    def modes(self, count: int) -> Tensor:
+        """(B, K, 4): separate peaks of the distribution, each as its best span, that span's IoU in it, and its mass.
+
+        Where a thing happens five times, one occurrence may take nearly all the mass, and `best` sees only that one.
+        """
+        pairs, logit_BC = self.pairs, self.pair_logits()
+        log_p_BC = logit_BC.log_softmax(1).where(logit_BC > IMPOSSIBLE / 2, -torch.inf)
+        half_C = (1 << pairs.level_C) / 2
+        rough_C2 = torch.stack([pairs.first_C + half_C - 0.5, pairs.last_C + half_C + 0.5], dim=1)
+        peaks = []
+        for _ in range(count):
+            is_near_BC = is_same_moment(rough_C2, rough_C2[log_p_BC.argmax(1), None])
+            near_BC = log_p_BC.where(is_near_BC, -torch.inf)
+            peaks.append((*near_BC.topk(min(COMPARED_IN_A_MODE, len(rough_C2))), near_BC.exp().sum(1)))
+            log_p_BC = log_p_BC.masked_fill(is_near_BC, -torch.inf)
+        log_p_BKM, pair_BKM, mass_BK = (torch.stack(each, dim=1) for each in zip(*peaks, strict=True))
+        span_BKM2 = self._mean_spans(pair_BKM.flatten(1)).unflatten(1, pair_BKM.shape[1:])
+        span_BKM2 = span_BKM2.where(log_p_BKM[..., None].isfinite(), 0)
+        expected_BKM = (iou(span_BKM2[..., None, :], span_BKM2[:, :, None]) @ log_p_BKM.softmax(2)[..., None])[..., 0]
+        best_BK3 = rank(span_BKM2.flatten(0, 1), expected_BKM.flatten(0, 1), 1).view(-1, count, 3)
+        return torch.cat([best_BK3, mass_BK[..., None]], dim=2)
 
     def draws(self, count: int) -> Tensor:
         """(B, K, 2): spans at evenly spaced quantiles, which stand for the distribution with no random noise."""

@@ -35,6 +35,7 @@ class JointLabeller:
         usable = np.flatnonzero(clip_N2[:, 0].isfinite() & ~(length(both.span_N2) <= 0))
         self.rows = usable[np.lexsort((clip_N2.mean(1).numpy()[usable], both.video_N[usable]))]
         self.is_train_N, self.train_size = torch.from_numpy(self.rows < len(task.train)), len(task.train)
+        self.size = len(both)
         self.video_N, self.fold_N = torch.from_numpy(both.video_N[self.rows]), both.fold_N[self.rows]
         self.steps_N = torch.from_numpy(task.loader.steps(both, self.rows))
         self.clip_N2, self.span_N2 = (each[self.rows] * self.steps_N[:, None] for each in (clip_N2, both.span_N2))
@@ -49,6 +50,10 @@ class JointLabeller:
 
     def labels_and_draws(self, count: int) -> Tensor:
         """For each training row, (1 + K, 3) in shares: a pseudo-label and K draws, or NaN if it has no label."""
+        return self.of_all_rows(count)[: self.train_size]
+
+    def of_all_rows(self, count: int) -> Tensor:
+        """The same for the training rows, and then the validation rows."""
         span_N2, reach = self.clip_N2 + torch.tensor([-1.0, 1.0]), float(FIRST_REACH)
         for number in range(1, ROUNDS + 1):
             rows, footage = self.observe(self.span_N2.where(self.is_exact_N[:, None], span_N2), reach)
@@ -62,8 +67,8 @@ class JointLabeller:
             span_N2 = found_NK3[:, 0, :2]
             reach = max(REACH_IN_LENGTHS * footage.length, float(length(self.span_N2).nan_to_num().max()))
         found_NK3[..., :2] /= self.steps_N[:, None, None]
-        answer_NK3 = torch.full((self.train_size, 1 + count, 3), torch.nan)
-        answer_NK3[self.rows[self.is_train_N.numpy()]] = found_NK3[self.is_train_N]
+        answer_NK3 = torch.full((self.size, 1 + count, 3), torch.nan)
+        answer_NK3[self.rows] = found_NK3
         return answer_NK3
 
     def observe(self, span_N2: Tensor, reach: float) -> tuple[Rows, FootageStatistics]:

@@ -1,0 +1,67 @@
+"""The moments that sentences describe, across all the videos of a library."""
+
+import re
+from collections.abc import Sequence
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import log
+from whenabouts.core.rows import Moment, plain_id
+from whenabouts.features.clips import cut
+from whenabouts.features.extracted import video_files
+from whenabouts.features.source import Features
+from whenabouts.features.timing import Timing
+from whenabouts.io.location import Location, PathLike
+from whenabouts.io.outputs import OutputFile, refuse_replacing
+from whenabouts.runs.library import TOP, Library
+from whenabouts.runs.loaded import checked_sentences
+
+NAME_BYTES = 80
+
+
+def search(
+    sentences: str | Sequence[str],
+    features: PathLike | Sequence[PathLike],
+    run: PathLike | None = None,
+    *,
+    top: int = TOP,
+    clips: PathLike | None = None,
+    videos: PathLike | None = None,
+    durations: Sequence[PathLike] = (),
+    step_seconds: float | None = None,
+) -> list[Moment]:
+    """The `top` moments of each sentence, best first. `Library` has the other arguments, and suits repeated searches.
+
+    `clips` is a folder to cut the moments into. They are cut from where `extract` found the videos, or from `videos`.
+    """
+    asked = checked_sentences(sentences)
+    if clips is not None:
+        source, files = Features(features, Timing()), None if videos is None else video_files(Location.of(videos))
+        refuse_replacing(Location.of(clips), (), "a folder of clips")
+        if files is None and source.origin is None:
+            raise InputError(f"{source.name} does not say where its videos are. Give --videos with --clips.")
+    library = Library(features, run, durations=durations, step_seconds=step_seconds)
+    found = [library.search(sentence, top) for sentence in asked]
+    if clips is not None:
+        _write_clips(found, Location.of(clips), source, files)
+    return [moment for moments in found for moment in moments]
+
+
+def _write_clips(
+    found: list[list[Moment]], folder: Location, features: Features, files: dict[str, Location] | None
+) -> None:
+    def file_of(video: str) -> Location:
+        if files is None and (record := features.record(video)):
+            return Location.of(record.source)
+        if file := (files or {}).get(plain_id(video)):
+            return file
+        raise InputError(f"There is no file of video {video} to cut a clip from. Give its folder as --videos.")
+
+    ranked = [(rank, moment, file_of(moment.video)) for moments in found for rank, moment in enumerate(moments, 1)]
+    for rank, moment, file in ranked:
+        name = f"{_slug(moment.query)}_{rank:02}_{_slug(moment.video)}_{moment.start:.1f}-{moment.end:.1f}.mp4"
+        OutputFile(folder / name).write(cut(file, moment.start, moment.end))
+    log.info("Wrote %d clips to %s", len(ranked), folder)
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"\W+", "-", text).strip("-").encode()[:NAME_BYTES].decode(errors="ignore")

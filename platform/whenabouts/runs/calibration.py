@@ -1,0 +1,104 @@
+"""Turns the cues for presence and for occurrences into probabilities, on the validation rows."""
+
+# N rows, V videos, S sentences, Q queries, M candidates, K draws, C cues. Spans are shares of the video.
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from whenabouts.core.arrays import Indices
+from whenabouts.core.rows import Row, by_query
+from whenabouts.core.spans import iou
+from whenabouts.data.corpus import Corpus, Split
+from whenabouts.methods.base import Task
+from whenabouts.methods.mixed.joint.labeller import JointLabeller
+from whenabouts.models.presence import Presence
+from whenabouts.runs.answers import Grounded
+from whenabouts.scoring.metrics import Scores
+from whenabouts.scoring.probabilities import presence_scores
+
+MOST_VIDEOS, MOST_SENTENCES = 256, 512
+SAME_MEANING = 0.8
+RIGHT_IOU = 0.5
+DRAWS = 32
+FEWEST_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Each sentence of some rows, asked of each of their videos. Where there are many, an even sample of both."""
+
+    cue_VSC: Tensor
+    is_labelled_VS: Tensor
+    is_reworded_VS: Tensor
+    """The video has a sentence of the same meaning, so its lack of this one says nothing."""
+
+    @classmethod
+    def of(cls, presence: Presence, corpus: Corpus, split: Split) -> Self:
+        videos = _thinned(np.unique(split.video_N), MOST_VIDEOS)
+        sentence_S = _thinned(np.unique(split.sentence_N[np.isin(split.video_N, videos)]), MOST_SENTENCES)
+        sentence_SW = corpus.sentence_vectors(sentence_S)
+
+        def meanings(sentence_NW: Tensor) -> Tensor:
+            """Less the mean sentence, since some encoders give any two sentences a high cosine."""
+            return F.normalize(F.normalize(sentence_NW) - presence.scene.mean_W)
+
+        columns = []
+        for video in videos:
+            index, own_N = presence.index(corpus, np.array([video])), split.sentence_N[split.video_N == video]
+            cue_SC = presence.video_cues(index, presence.window_scores(index, corpus, sentence_S), sentence_SW)[0]
+            likeness_S = (meanings(sentence_SW) @ meanings(corpus.sentence_vectors(own_N)).T).amax(1)
+            is_labelled_S = torch.from_numpy(np.isin(sentence_S, own_N))
+            columns.append((cue_SC, is_labelled_S, (likeness_S >= SAME_MEANING) & ~is_labelled_S))
+        return cls(*map(torch.stack, zip(*columns, strict=True)))
+
+    def scores(self, presence: Presence) -> Scores | None:
+        return presence_scores(presence.in_video(self.cue_VSC).sigmoid().numpy(), self.is_labelled_VS.numpy())
+
+
+def calibrate(presence: Presence, task: Task, val: list[Row], grounded: Grounded, labelled_share: float) -> list[str]:
+    """Fits both probabilities. Returns a note for each that had too few examples."""
+    if not val:
+        return ["With no validation row, `presence` and `moments` are not calibrated."]
+    corpus = task.loader.corpus
+    pairs = Pairs.of(presence, corpus, task.val)
+    is_labelled_N = pairs.is_labelled_VS[~pairs.is_reworded_VS]
+    presence.in_video.fit(pairs.cue_VSC[~pairs.is_reworded_VS], is_labelled_N.float(), labelled_share)
+
+    right_QM = _rightness(grounded.candidate_QM4[..., :2], task, val)
+    is_known_QM = right_QM.isfinite()
+    presence.at_span.fit(grounded.cues(presence, corpus, task.val)[1][is_known_QM], right_QM[is_known_QM])
+
+    counts = {
+        "sentences that a video has": is_labelled_N.sum(),
+        "sentences that a video lacks": (~is_labelled_N).sum(),
+        "queries with a span or a click": is_known_QM.any(1).sum(),
+    }
+    few = [f"{count} {kind}" for kind, count in counts.items() if count < FEWEST_EXAMPLES]
+    return [f"`presence` and `moments` are poorly calibrated: validation has only {' and '.join(few)}."] * bool(few)
+
+
+def _rightness(span_QM2: Tensor, task: Task, val: list[Row]) -> Tensor:
+    """(Q, M): the probability that a candidate has IoU 0.5 with one of its query's moments, or NaN with no label.
+
+    A click does not say where its moment ends, so draws from `mixed`'s labeller stand for that moment.
+    """
+    groups = by_query(val)
+    split = task.loader.corpus.split([row for group in groups for row in group])
+    draw_NK2 = split.span_N2[:, None]
+    if split.partial_N.any():
+        inferred_NK2 = JointLabeller(replace(task, val=split)).of_all_rows(DRAWS)[len(task.train) :, 1:, :2]
+        draw_NK2 = draw_NK2.where(draw_NK2.isfinite(), inferred_NK2)
+    query_N = torch.arange(len(groups)).repeat_interleave(torch.tensor(list(map(len, groups))))
+    right_NM = (iou(span_QM2[query_N, :, None], draw_NK2[:, None]) >= RIGHT_IOU).float().mean(2)
+    right_QM = torch.zeros(span_QM2.shape[:2]).index_add(0, query_N, right_NM).clamp(max=1)
+    has_label_Q = query_N.bincount(draw_NK2[:, 0, 0].isfinite().float()) > 0
+    return right_QM.where(has_label_Q[:, None] & span_QM2[..., 0].isfinite(), torch.nan)
+
+
+def _thinned(items: Indices, most: int) -> Indices:
+    return items[:: -(-len(items) // most)]

@@ -1,0 +1,45 @@
+"""The model that `train.init` names, checked against the run that is to start from it."""
+
+from dataclasses import replace
+
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.data.dataset import Dataset
+from whenabouts.features.preparation import Preparation
+from whenabouts.io.location import Location
+from whenabouts.models import build_model
+from whenabouts.runs.saved_model import SavedModel
+from whenabouts.runs.settings import Settings
+
+
+def earlier_model(run: str, settings: Settings, dataset: Dataset) -> SavedModel:
+    """As it answers on this run's videos, which may be prepared at another resolution."""
+    try:
+        saved = SavedModel.read(Location.of(run))
+    except InputError as error:
+        raise InputError(f"train.init: {error}") from error
+    corpus, ours, theirs = dataset.corpus, settings.model.model_dump(), saved.settings.model_dump()
+    if saved.facts.fusion or saved.settings.name == "zero_shot":
+        raise InputError(f"train.init: {run} has no model of its own, but a shared fusion or the zero-shot answer.")
+    if (saved.origin, saved.facts.video_width) != (dataset.origin, corpus.videos.width):
+        kinds = [
+            f"{origin or 'features made elsewhere'}, {width} wide"
+            for origin, width in [(saved.origin, saved.facts.video_width), (dataset.origin, corpus.videos.width)]
+        ]
+        raise InputError(f"train.init: {run} was trained on {kinds[0]}, but data.features holds {kinds[1]}.")
+    needed = {
+        "data.text_encoder": (saved.text_encoder, settings.data.text_encoder),
+        "data.similarity": (saved.facts.similarity, corpus.joint_sentences is not None),
+    }
+    keys = ["name"] if ours["name"] != theirs["name"] else ["centre"] if _has_its_layers(settings, saved) else theirs
+    needed |= {f"model.{key}": (theirs[key], ours[key]) for key in keys}
+    if changes := [f"{key}={before}" for key, (before, now) in needed.items() if before != now]:
+        raise InputError(f"train.init: to start from {run}, set {some_of(changes)}.")
+    resolution = {key: ours[key] for key in Preparation.model_fields}
+    return replace(saved, settings=saved.settings.model_copy(update=resolution))
+
+
+def _has_its_layers(settings: Settings, saved: SavedModel) -> bool:
+    weights = build_model(settings.model, saved.facts).state_dict()
+    return {name: each.shape for name, each in weights.items()} == {
+        name: each.shape for name, each in saved.weights.items()
+    }

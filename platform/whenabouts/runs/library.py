@@ -1,0 +1,128 @@
+"""Many videos, loaded once, in which a sentence's moments are ranked.
+
+One product scores every video for the sentence. The grounding model then reads the videos in that order, until none
+that is left can give a better answer or it has read its share of time steps.
+"""
+
+# V videos, W windows, Q videos being read, M candidates, D feature width. Spans are shares of the video.
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from whenabouts.core.arrays import Indices
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import warn
+from whenabouts.core.rows import Moment, Row
+from whenabouts.data.batches import Loader
+from whenabouts.data.corpus import Corpus, packed_videos
+from whenabouts.features.source import Features
+from whenabouts.features.timing import Timing
+from whenabouts.io.location import Location, PathLike
+from whenabouts.labels.readers.durations import with_listed_durations
+from whenabouts.models.zero_shot import NAME as ZERO_SHOT
+from whenabouts.runs.answers import Grounded
+from whenabouts.runs.loaded import LoadedModel, checked_sentences
+from whenabouts.runs.rankings import ByPresence, BySimilarity, BySpanScore, Ranking
+from whenabouts.runs.saved_model import SavedModel
+from whenabouts.scoring.validator import in_seconds
+
+TOP = 10
+STEPS_A_ROUND, ROUNDS = 2**13, 5
+
+
+class Library:
+    """Every video of `features`, under the model of `run`. With no run it is zero-shot, for features from `extract`.
+
+    Features that do not state their videos' lengths get them from the tables `durations`, from `step_seconds`, or else
+    from the step length of the run's training videos.
+    """
+
+    def __init__(
+        self,
+        features: PathLike | Sequence[PathLike],
+        run: PathLike | None = None,
+        *,
+        durations: Sequence[PathLike] = (),
+        step_seconds: float | None = None,
+        device: str | None = None,
+    ) -> None:
+        saved = None if run is None else SavedModel.read(Location.of(run))
+        source = Features(features, saved.timing if saved else Timing())
+        if not (names := source.videos()):
+            raise InputError(f"{source.name} holds no video.")
+        width = source.read(names[0]).shape[1]
+        self._loaded = LoadedModel.of_run(saved, device) if saved else LoadedModel.zero_shot(source, width, device)
+        self._loaded.refuse_other_origin(source)
+        self._loaded.refuse_other_width(width, source.name)
+        self._durations = _durations(source, names, durations, step_seconds, saved)
+        self._packs = packed_videos(self._durations, source, self._loaded.model.settings)
+        self._names = {name: index for index, name in enumerate(names)}
+        corpus = self._loaded.corpus(self._packs, self._names, ["a"])  # Each search brings its own sentence.
+        self._loader = Loader(corpus, self._loaded.device, blind=self._loaded.model.settings.blind)
+        self._ranking = _ranking(self._loaded, corpus)
+
+    def search(self, sentence: str, top: int = TOP, *, exhaustive: bool = False) -> list[Moment]:
+        """The best moments, best first. `exhaustive` lets the grounding model read every video."""
+        (query,) = checked_sentences([sentence])
+        if top < 1:
+            raise InputError(f"top must be at least 1, not {top}.")
+        corpus, names = self._loaded.corpus(self._packs, self._names, [query]), list(self._names)
+        loader, asked = self._loader.with_sentences_of(corpus), self._ranking.ask(corpus)
+        found: list[Moment] = []
+        for number, videos in enumerate(_rounds(asked.order_V, corpus.videos.lengths)):
+            if len(found) == top and not exhaustive:
+                is_spent = number >= ROUNDS and not isinstance(self._ranking, BySpanScore)
+                if is_spent or asked.most_V[videos[0]] < found[-1].score:
+                    break
+            rows = [Row("", names[video], query, self._durations[names[video]]) for video in videos]
+            candidate_QM4 = Grounded.of(self._loaded.model, loader, corpus.split(rows), 0, shared=False).candidate_QM4
+            score_QM = asked.scores(torch.from_numpy(videos), candidate_QM4)
+            moment_QM3 = in_seconds(torch.cat([candidate_QM4[..., :2], score_QM[..., None]], dim=2), rows)
+            found += [
+                Moment(query, row.video, start, end, score)
+                for row, moments in zip(rows, moment_QM3.tolist(), strict=True)
+                for start, end, score in moments
+                if start < end
+            ]
+            found = sorted(found, key=lambda moment: -moment.score)[:top]
+        return found
+
+
+def _ranking(loaded: LoadedModel, corpus: Corpus) -> Ranking:
+    if loaded.presence:
+        return ByPresence(loaded.presence, corpus)
+    if loaded.model.settings.name == ZERO_SHOT:
+        return BySimilarity(corpus)
+    warn(
+        "This model cannot say whether a sentence is in a video, so it ranks videos poorly and slowly. Train it again."
+    )
+    return BySpanScore()
+
+
+def _rounds(order_V: Indices, steps_V: Indices) -> Iterator[Indices]:
+    """The videos in that order, a few at a time."""
+    round_V = (steps_V[order_V].cumsum() - steps_V[order_V]) // STEPS_A_ROUND
+    yield from np.split(order_V, np.flatnonzero(np.diff(round_V)) + 1)
+
+
+def _durations(
+    features: Features,
+    videos: list[str],
+    tables: Sequence[PathLike],
+    step_seconds: float | None,
+    saved: SavedModel | None,
+) -> dict[str, float]:
+    rows = with_listed_durations([Row("", video, "") for video in videos], tables)
+    durations = {}
+    for row in rows:
+        duration = row.duration or features.duration(row.video)
+        if duration is None and (seconds := step_seconds or (saved and saved.usual_step_seconds)):
+            duration = seconds * len(features.read(row.video))
+        if not duration:
+            raise InputError(
+                f"{features.name} does not say how long its videos are. Give --durations or --step-seconds."
+            )
+        durations[row.video] = duration
+    return durations

@@ -1,0 +1,101 @@
+"""A model that is ready to answer, with its encoders: a finished run's, or the zero-shot one of some features."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+
+from whenabouts.core.errors import InputError
+from whenabouts.data.corpus import Corpus
+from whenabouts.data.pack import Pack
+from whenabouts.encoders.image_text import ImageTextEncoder
+from whenabouts.encoders.text import TextEncoder
+from whenabouts.features.origin import Origin
+from whenabouts.features.source import Features
+from whenabouts.io.location import PathLike
+from whenabouts.labels.readers.values import valid_unicode
+from whenabouts.models import Model, ModelSettings
+from whenabouts.models.presence import Presence
+from whenabouts.models.pyramid import PyramidSettings
+from whenabouts.models.zero_shot import NAME, ZeroShot
+from whenabouts.runs.saved_model import SavedModel
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    model: Model[Any]
+    presence: Presence | None
+    text: TextEncoder
+    frames: ImageTextEncoder | None
+    origin: Origin | None
+    device: torch.device
+
+    @classmethod
+    def of_run(cls, saved: SavedModel, device: str | None, text_encoder: PathLike | None = None) -> Self:
+        usable = usable_device(device)
+        model, presence = saved.build().to(usable), saved.build_presence()
+        text = saved.load_text_encoder(os.fspath(text_encoder) if text_encoder else None)
+        return cls(model, presence, text, saved.load_image_text_encoder(usable), saved.origin, usable)
+
+    @classmethod
+    def zero_shot(cls, features: Features, width: int, device: str | None) -> Self:
+        if features.origin is None:
+            raise InputError(
+                f"{features.name} is not a folder from `whenabouts extract`, so no encoder can compare its features "
+                "with a sentence. Give --run, a model that was trained on such features."
+            )
+        encoder = ImageTextEncoder(features.origin.encoder, usable_device(device))
+        settings = ModelSettings(name=NAME, max_steps=PyramidSettings(name=NAME).max_steps)
+        return cls(ZeroShot.of(settings, width, width), None, encoder, encoder, features.origin, encoder.device)
+
+    @property
+    def image_text(self) -> ImageTextEncoder | None:
+        """The encoder that puts a sentence among the frames, if the model reads that."""
+        return self.frames if self.model.facts.similarity else None
+
+    def corpus(self, videos: tuple[Pack, Pack], names: dict[str, int], queries: list[str]) -> Corpus:
+        """Videos that are packed already, with these sentences."""
+        sentences = Pack.in_memory(list(self.text.encode(queries)))
+        probes = Pack.in_memory(list(self.image_text.encode(queries))) if self.image_text else None
+        self.check(queries)
+        return Corpus(*videos, sentences, names, {query: index for index, query in enumerate(queries)}, probes)
+
+    def check(self, queries: list[str]) -> None:
+        for encoder in dict.fromkeys(filter(None, [self.text, self.image_text])):
+            encoder.check(queries)
+
+    def refuse_other_origin(self, features: Features) -> None:
+        if features.origin != self.origin:
+            wanted, found = (origin or "features made elsewhere" for origin in (self.origin, features.origin))
+            raise InputError(f"The model was trained on {wanted}, but {features.name} holds {found}.")
+
+    def refuse_other_width(self, width: int, name: str) -> None:
+        if width != (wanted := self.model.facts.video_width):
+            raise InputError(f"The features of {name} are {width} wide, but the model's training features {wanted}.")
+
+
+def usable_device(name: str | None) -> torch.device:
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    usable = ["cpu", *(["cuda", *gpus] if gpus else [])]
+    wanted = str(name or ("cuda" if gpus else "cpu"))
+    if wanted not in (*usable, "cpu:0"):
+        raise InputError(f"The device {wanted!r} is absent or not supported. This machine offers {', '.join(usable)}.")
+    return torch.device(wanted)
+
+
+def checked_sentences(sentences: str | Sequence[str]) -> list[str]:
+    asked = [sentence.strip() for sentence in ([sentences] if isinstance(sentences, str) else sentences)]
+    if not asked or not all(asked):
+        raise InputError("Give at least one sentence, and no empty one.")
+    refuse_surrogates("sentence", asked)
+    return asked
+
+
+def refuse_surrogates(kind: str, texts: Iterable[str]) -> None:
+    for text in texts:
+        try:
+            valid_unicode(text)
+        except ValueError as error:
+            raise InputError(f"The {kind} {text!r:.80} {error}") from None

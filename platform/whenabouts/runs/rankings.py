@@ -1,0 +1,88 @@
+"""How a search orders its videos before the grounding model reads them, and scores the spans that it finds."""
+
+# V videos, W windows, Q videos being read, M candidates, C cues, D feature width.
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from whenabouts.core.arrays import Indices
+from whenabouts.data.corpus import Corpus
+from whenabouts.models.blocks.windows import Windows, pooled
+from whenabouts.models.presence import Presence
+
+ONLY_SENTENCE = np.array([0])
+SIMILARITY_STEPS = 4
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A library's videos under one sentence."""
+
+    order_V: Indices
+    most_V: Tensor
+    """No moment of the video scores more."""
+    scores: Callable[[Tensor, Tensor], Tensor]
+    """(Q, M), given some videos and their (Q, M, 4) candidates."""
+
+
+class Ranking(Protocol):
+    def ask(self, corpus: Corpus) -> Asked:
+        """Of the corpus's only sentence."""
+
+
+class ByPresence:
+    """A moment scores its probability, which is at most that of the sentence being in its video."""
+
+    def __init__(self, presence: Presence, corpus: Corpus) -> None:
+        self.presence, self.index = presence, presence.index(corpus, np.arange(len(corpus.video_index)))
+
+    def ask(self, corpus: Corpus) -> Asked:
+        presence, index = self.presence, self.index
+        score_W14 = presence.window_scores(index, corpus, ONLY_SENTENCE)
+        odds_V = presence.in_video(presence.video_cues(index, score_W14, corpus.sentence_vectors(ONLY_SENTENCE)))[:, 0]
+
+        def scores(video_Q: Tensor, candidate_QM4: Tensor) -> Tensor:
+            inside_QM4 = index.windows.inside(score_W14, video_Q, 0 * video_Q, candidate_QM4[..., :2])
+            right_QM = presence.at_span(presence.span_cues(inside_QM4, candidate_QM4, index.steps_V[video_Q])).sigmoid()
+            return odds_V[video_Q, None].sigmoid() * right_QM
+
+        return Asked(_highest_first(odds_V), odds_V.sigmoid(), scores)
+
+
+class BySimilarity:
+    """A moment scores the mean cosine of its frames and the sentence."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        each = [
+            corpus.uncentred(pooled(corpus.videos[video], SIMILARITY_STEPS), video)
+            for video in corpus.video_index.values()
+        ]
+        self.windows, self.window_WD = Windows.of(list(map(len, each))), torch.cat(each)
+
+    def ask(self, corpus: Corpus) -> Asked:
+        probe_1D = corpus.probes(ONLY_SENTENCE)
+        assert probe_1D is not None
+        cosine_W11 = (self.window_WD @ probe_1D.T)[..., None]
+        best_V = self.windows.best(cosine_W11)[:, 0, 0]
+
+        def scores(video_Q: Tensor, candidate_QM4: Tensor) -> Tensor:
+            return self.windows.inside(cosine_W11, video_Q, 0 * video_Q, candidate_QM4[..., :2])[..., 0]
+
+        return Asked(_highest_first(best_V), best_V, scores)
+
+
+class BySpanScore:
+    """For a model with no presence, whose scores take for granted that the moment is in the video."""
+
+    def ask(self, corpus: Corpus) -> Asked:
+        count = len(corpus.video_index)
+        return Asked(np.arange(count), torch.full((count,), torch.inf), lambda _, found_QM4: found_QM4[..., 2:].prod(2))
+
+
+def _highest_first(score_V: Tensor) -> Indices:
+    return score_V.argsort(descending=True, stable=True).numpy()
