@@ -11,6 +11,7 @@ from whenabouts.labels.writers import write_rows
 from whenabouts.models.blocks.discriminant import Discriminant
 from whenabouts.models.blocks.span_pyramid import SpanPyramid, cell_pairs
 from whenabouts.models.inference import STEPS_A_BATCH
+from whenabouts.models.occurrences import without_overlaps
 from whenabouts.models.pyramid import Pyramid
 from whenabouts.runs.data import prepare
 from whenabouts.runs.settings import resolve
@@ -138,3 +139,18 @@ def test_training_can_follow_a_prediction_in_inference_mode():
     pyramid.start_BT.requires_grad_()
     pyramid.log_p(torch.tensor([[[0.1, 0.5]]])).sum().backward()
     assert pyramid.start_BT.grad.any()
+
+
+def test_modes_find_an_occurrence_that_has_next_to_no_mass():
+    start, end = torch.full((2, 1, 200), -40.0)
+    start[0, [10, 120]], end[0, [29, 149]] = torch.tensor([0, -6.0]), torch.tensor([0, -6.0])
+    pyramid = replace(random_pyramid([200]), start_BT=start, end_BT=end, shared=lambda a, b: -99.0 * (b - a > 50))
+    modes = pyramid.modes(2)[0]
+    assert (200 * modes[:, :2]).flatten().tolist() == pytest.approx([10, 30, 120, 150], abs=0.1)
+    assert modes[:, 3].log().tolist() == pytest.approx([0, -12], abs=0.01)
+
+
+def test_of_two_spans_that_overlap_the_later_goes_or_is_cut_back():
+    spans = torch.tensor([[[0.4, 0.6], [0.45, 0.7], [0.58, 0.8], [0.2, 0.42], [0, 0.1]]])
+    expected = [0.4, 0.6, -1, -1, 0.6, 0.8, 0.2, 0.4, 0, 0.1]
+    assert without_overlaps(spans).nan_to_num(-1).flatten().tolist() == pytest.approx(expected)

@@ -112,3 +112,4 @@ def test_the_qvhighlights_sample_scores_as_its_own_script_says(tmp_path):
     write_rows(rows, tmp_path / "labels.jsonl")
     scores = evaluate(tmp_path / "labels.jsonl", benchmark("qvhighlights/sample_val_preds.jsonl"))
     assert [round(scores[name], 2) for name in ("rows", "R1_iou0.5", "R1_iou0.7")] == [1550, 53.94, 34.84]
+    assert [round(scores[name], 2) for name in ("mAP", "mAP_iou0.5", "mAP_iou0.75")] == [32.20, 54.96, 31.01]

@@ -23,26 +23,11 @@ from whenabouts.models.blocks.windows import Windows, pooled
 
 SIMILARITY_GAIN = 30.0  # Brings an image-text model's cosines to the scale of the other cues.
 FREQUENCY_RIDGE = 1.0
-PRESENCE_CUES = {
-    "raw": 0.5,
-    "raw lead": 0.5,
-    "centred lead": 0.5,
-    "similarity": 1,
-    "scene lead": 0.5,
-    "frequency": 1,
-    "length": 0,
-}
-SPAN_CUES = {
-    "raw": 0,
-    "raw lead": 0.3,
-    "centred lead": 0.3,
-    "similarity": 0,
-    "sharpness": 2,
-    "share": 0.5,
-    "first": 0.5,
-    "length": 0,
-}
-"""Each cue with its usual weight, from which calibration starts. The first four are scores of windows."""
+# Each cue with its usual weight, from which calibration starts. The first four of each are scores of windows.
+PRESENCE_CUES = {"raw": 0.5, "raw lead": 0.3, "centred lead": 0.7, "similarity": 1.0}
+PRESENCE_CUES |= {"scene lead": 1.0, "frequency": 1.0, "repeats": 0.0, "length": 0.0}
+SPAN_CUES = {"raw": 0.0, "raw lead": 0.5, "centred lead": 0.3, "similarity": 0.0, "sharpness": 2.0, "share": 0.6}
+SPAN_CUES |= {"rank": -0.8, "length": 0.6, "later, by scene lead": 0.0, "later, by repeats": 1.5}
 
 
 @dataclass(frozen=True)
@@ -62,10 +47,10 @@ class Presence(nn.Module):
         super().__init__()
         self.raw, self.centred, self.scene = (Discriminant(facts.video_width, facts.text_width) for _ in range(3))
         self.mean_D, self.scale = nn.Buffer(torch.zeros(facts.video_width)), nn.Buffer(torch.ones(()))
-        self.frequency_E = nn.Buffer(torch.zeros(len(self.raw.weight_ED)))
+        self.frequency_E2 = nn.Buffer(torch.zeros(len(self.raw.weight_ED), 2))
         self.window_steps, self.has_probes = max(2, round(facts.usual_steps / 2)), facts.similarity
-        self.in_video = Logistic(list(map(float, PRESENCE_CUES.values())), -1.0)
-        self.at_span = Logistic(list(map(float, SPAN_CUES.values())), -1.0)
+        self.in_video = Logistic(list(PRESENCE_CUES.values()), -2.0)
+        self.at_span = Logistic(list(SPAN_CUES.values()), -1.5)
 
     def fit(self, corpus: Corpus, train: Split, span_N2: Tensor) -> None:
         """Each sentence is set against the mean of all footage, and no video is taken to lack it.
@@ -88,13 +73,16 @@ class Presence(nn.Module):
         self.centred.fit(sentence_NW[rows], moment_ND, train.fold_N[rows], within_DD)
         self.raw.fit(sentence_NW[rows], raw_ND, train.fold_N[rows], within_DD * scale_V1.square().mean() + between_DD)
         self.scene.fit(sentence_NW, scene_VD[place_N], train.fold_N, between_DD)
+        self._fit_frequencies(corpus, train, len(videos))
 
-        pair_2N = np.unique([train.sentence_N, train.video_N], axis=1)
-        sentences, count_S = np.unique(pair_2N[0], return_counts=True)
+    def _fit_frequencies(self, corpus: Corpus, train: Split, videos: int) -> None:
+        """From a sentence to the log odds that a video has it, and to the log of how often it then happens."""
+        sentences, videos_S = np.unique(np.unique([train.sentence_N, train.video_N], axis=1)[0], return_counts=True)
+        rows_S = np.bincount(train.sentence_N)[sentences]
+        ratio_S2 = np.stack([(videos_S + 0.5) / (videos - videos_S + 0.5), rows_S / videos_S], axis=1)
         query_SE = self.scene.whitened(corpus.sentence_vectors(sentences))
-        odds_S = torch.from_numpy(np.log((count_S + 0.5) / (len(videos) - count_S + 0.5))).float()
-        ridge_EE = FREQUENCY_RIDGE * torch.eye(query_SE.shape[1])
-        self.frequency_E.copy_(torch.linalg.solve(query_SE.T @ query_SE + ridge_EE, query_SE.T @ odds_S))
+        normal_EE = query_SE.T @ query_SE + FREQUENCY_RIDGE * torch.eye(query_SE.shape[1])
+        self.frequency_E2.copy_(torch.linalg.solve(normal_EE, query_SE.T @ torch.from_numpy(ratio_S2).log().float()))
 
     def index(self, corpus: Corpus, videos: Indices) -> VideoIndex:
         parts, scenes = [], []
@@ -126,16 +114,21 @@ class Presence(nn.Module):
     def video_cues(self, index: VideoIndex, score_WS4: Tensor, sentence_SW: Tensor) -> Tensor:
         """(V, S, C): the best window's scores, the scene's, how common the sentence is, and the video's length."""
         scene_VS = index.scene_VE @ self.scene.queries(sentence_SW, None).T - index.scene_rival_V1
-        others = [scene_VS, self.scene.whitened(sentence_SW) @ self.frequency_E, index.steps_V[:, None].log()]
+        others = [scene_VS, *(self.scene.whitened(sentence_SW) @ self.frequency_E2).T, index.steps_V[:, None].log()]
         return torch.cat([index.windows.best(score_WS4), torch.stack(torch.broadcast_tensors(*others), dim=2)], dim=2)
 
-    def span_cues(self, inside_QM4: Tensor, candidate_QM4: Tensor, steps_Q: Tensor) -> Tensor:
-        """(Q, M, C): the mean scores of the windows in each candidate, and what the grounding model says of it."""
+    def span_cues(self, inside_QM4: Tensor, candidate_QM4: Tensor, video_QC: Tensor) -> Tensor:
+        """(Q, M, C): the mean scores of each candidate's windows, and what the grounding model says of it.
+
+        A candidate after the first is likelier where the sentence is one that repeats.
+        """
         span_QM2, (sharpness_QM, share_QM) = candidate_QM4[..., :2], candidate_QM4[..., 2:].unbind(2)
-        is_first_QM = (torch.arange(span_QM2.shape[1]) == 0).expand_as(share_QM)
-        windows_QM = length(span_QM2) * steps_Q[:, None] / self.window_steps
-        others = [sharpness_QM, (share_QM + 1e-3).log(), is_first_QM, windows_QM.log1p()]
-        return torch.cat([inside_QM4, torch.stack(others, dim=2)], dim=2)
+        cue_Q1 = dict(zip(PRESENCE_CUES, video_QC.split(1, dim=1), strict=True))
+        rank_M = torch.arange(1, span_QM2.shape[1] + 1)
+        windows_QM = length(span_QM2) * cue_Q1["length"].exp() / self.window_steps
+        others = [sharpness_QM, (share_QM + 1e-3).log(), rank_M.log(), windows_QM.log1p()]
+        others += [(rank_M > 1) * cue_Q1["scene lead"], (rank_M > 1) * cue_Q1["repeats"]]
+        return torch.cat([inside_QM4, torch.stack(torch.broadcast_tensors(*others), dim=2)], dim=2)
 
     def _scaled(self, given_ND: Tensor) -> Tensor:
         return (given_ND - self.mean_D) / self.scale

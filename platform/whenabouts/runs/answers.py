@@ -60,7 +60,7 @@ class Grounded:
                 score_WS4 = presence.window_scores(index, corpus, sentence_S)
                 video_QC[rows] = presence.video_cues(index, score_WS4, corpus.sentence_vectors(sentence_S))[0]
                 inside_SM4 = index.windows.inside(score_WS4, 0 * place_S, place_S, candidate_SM4[..., :2])
-                span_QMC[rows] = presence.span_cues(inside_SM4, candidate_SM4, index.steps_V)
+                span_QMC[rows] = presence.span_cues(inside_SM4, candidate_SM4, video_QC[rows])
         return video_QC, span_QMC
 
     def predictions(self, presence: Presence | None, corpus: Corpus, rows_asked: list[Row]) -> list[Prediction]:

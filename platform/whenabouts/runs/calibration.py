@@ -3,7 +3,7 @@
 # N rows, V videos, S sentences, Q queries, M candidates, K draws, C cues. Spans are shares of the video.
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,9 +13,13 @@ from torch.nn import functional as F
 from whenabouts.core.arrays import Indices
 from whenabouts.core.rows import Row, by_query
 from whenabouts.core.spans import iou
+from whenabouts.data.batches import Batch
 from whenabouts.data.corpus import Corpus, Split
 from whenabouts.methods.base import Task
 from whenabouts.methods.mixed.joint.labeller import JointLabeller
+from whenabouts.models import Model
+from whenabouts.models.blocks.span_pyramid import SpanPyramid
+from whenabouts.models.inference import map_outputs
 from whenabouts.models.presence import Presence
 from whenabouts.runs.answers import Grounded
 from whenabouts.scoring.metrics import Scores
@@ -24,7 +28,7 @@ from whenabouts.scoring.probabilities import presence_scores
 MOST_VIDEOS, MOST_SENTENCES = 256, 512
 SAME_MEANING = 0.8
 RIGHT_IOU = 0.5
-DRAWS = 32
+DRAWS, SELF_WEIGHT = 32, 0.5
 FEWEST_EXAMPLES = 20
 
 
@@ -60,7 +64,9 @@ class Pairs:
         return presence_scores(presence.in_video(self.cue_VSC).sigmoid().numpy(), self.is_labelled_VS.numpy())
 
 
-def calibrate(presence: Presence, task: Task, val: list[Row], grounded: Grounded, labelled_share: float) -> list[str]:
+def calibrate(
+    presence: Presence, model: Model[Any], task: Task, val: list[Row], grounded: Grounded, labelled_share: float
+) -> list[str]:
     """Fits both probabilities. Returns a note for each that had too few examples."""
     if not val:
         return ["With no validation row, `presence` and `moments` are not calibrated."]
@@ -69,7 +75,7 @@ def calibrate(presence: Presence, task: Task, val: list[Row], grounded: Grounded
     is_labelled_N = pairs.is_labelled_VS[~pairs.is_reworded_VS]
     presence.in_video.fit(pairs.cue_VSC[~pairs.is_reworded_VS], is_labelled_N.float(), labelled_share)
 
-    right_QM = _rightness(grounded.candidate_QM4[..., :2], task, val)
+    right_QM = _rightness(grounded.candidate_QM4[..., :2], model, task, val)
     is_known_QM = right_QM.isfinite()
     presence.at_span.fit(grounded.cues(presence, corpus, task.val)[1][is_known_QM], right_QM[is_known_QM])
 
@@ -82,22 +88,33 @@ def calibrate(presence: Presence, task: Task, val: list[Row], grounded: Grounded
     return [f"`presence` and `moments` are poorly calibrated: validation has only {' and '.join(few)}."] * bool(few)
 
 
-def _rightness(span_QM2: Tensor, task: Task, val: list[Row]) -> Tensor:
+def _rightness(span_QM2: Tensor, model: Model[Any], task: Task, val: list[Row]) -> Tensor:
     """(Q, M): the probability that a candidate has IoU 0.5 with one of its query's moments, or NaN with no label.
 
-    A click does not say where its moment ends, so draws from `mixed`'s labeller stand for that moment.
+    A click does not say where its moment ends, so draws from `mixed`'s labeller stand for that moment. They are weighed
+    by the model's belief, as they are for pseudo-labels.
     """
     groups = by_query(val)
     split = task.loader.corpus.split([row for group in groups for row in group])
-    draw_NK2 = split.span_N2[:, None]
+    draw_NK2, weight_NK = split.span_N2[:, None], torch.ones(len(split), 1)
     if split.partial_N.any():
         inferred_NK2 = JointLabeller(replace(task, val=split)).of_all_rows(DRAWS)[len(task.train) :, 1:, :2]
         draw_NK2 = draw_NK2.where(draw_NK2.isfinite(), inferred_NK2)
+        weight_NK = _weights(draw_NK2.nan_to_num(), model, task, split)
     query_N = torch.arange(len(groups)).repeat_interleave(torch.tensor(list(map(len, groups))))
-    right_NM = (iou(span_QM2[query_N, :, None], draw_NK2[:, None]) >= RIGHT_IOU).float().mean(2)
+    right_NM = ((iou(span_QM2[query_N, :, None], draw_NK2[:, None]) >= RIGHT_IOU) * weight_NK[:, None]).sum(2)
     right_QM = torch.zeros(span_QM2.shape[:2]).index_add(0, query_N, right_NM).clamp(max=1)
     has_label_Q = query_N.bincount(draw_NK2[:, 0, 0].isfinite().float()) > 0
     return right_QM.where(has_label_Q[:, None] & span_QM2[..., 0].isfinite(), torch.nan)
+
+
+def _weights(draw_NK2: Tensor, model: Model[Any], task: Task, split: Split) -> Tensor:
+    def weigh(output: Any, batch: Batch) -> Tensor:
+        draw_BK2 = draw_NK2.to(batch.row_B.device)[batch.row_B]
+        log_p_BK = output.log_p(draw_BK2) if isinstance(output, SpanPyramid) else torch.zeros_like(draw_BK2[..., 0])
+        return (SELF_WEIGHT * log_p_BK).softmax(1)
+
+    return map_outputs(model, weigh, task.loader, split, (DRAWS,)).cpu()
 
 
 def _thinned(items: Indices, most: int) -> Indices:

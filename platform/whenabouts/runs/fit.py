@@ -55,7 +55,7 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
     presence = None if model.settings.blind else Presence(model.facts)
     if presence:
         presence.fit(corpus, task.train, task.train.span_N2 if label_N3 is None else label_N3[:, :2].cpu())
-        notes += calibrate(presence, task, dataset.val, val, settings.data.labelled_share)
+        notes += calibrate(presence, model, task, dataset.val, val, settings.data.labelled_share)
 
     tested = Grounded.of(model, task.loader, test)
     split, headline = (test, tested) if scorer.headline is scorer.test else (task.val, val)

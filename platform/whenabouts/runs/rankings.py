@@ -44,11 +44,12 @@ class ByPresence:
     def ask(self, corpus: Corpus) -> Asked:
         presence, index = self.presence, self.index
         score_W14 = presence.window_scores(index, corpus, ONLY_SENTENCE)
-        odds_V = presence.in_video(presence.video_cues(index, score_W14, corpus.sentence_vectors(ONLY_SENTENCE)))[:, 0]
+        cue_VC = presence.video_cues(index, score_W14, corpus.sentence_vectors(ONLY_SENTENCE))[:, 0]
+        odds_V = presence.in_video(cue_VC)
 
         def scores(video_Q: Tensor, candidate_QM4: Tensor) -> Tensor:
             inside_QM4 = index.windows.inside(score_W14, video_Q, 0 * video_Q, candidate_QM4[..., :2])
-            right_QM = presence.at_span(presence.span_cues(inside_QM4, candidate_QM4, index.steps_V[video_Q])).sigmoid()
+            right_QM = presence.at_span(presence.span_cues(inside_QM4, candidate_QM4, cue_VC[video_Q])).sigmoid()
             return odds_V[video_Q, None].sigmoid() * right_QM
 
         return Asked(_highest_first(odds_V), odds_V.sigmoid(), scores)

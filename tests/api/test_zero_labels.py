@@ -1,0 +1,89 @@
+"""From raw videos to clips, with no label, no run and no Ray."""
+
+import json
+import os
+import shutil
+
+import av
+import numpy as np
+import pytest
+
+import whenabouts
+from footage import steady, write_small_siglip, write_video
+from helpers import cli, fitted
+from whenabouts.encoders.image_text import ImageTextEncoder
+from whenabouts.features.clips import cut
+from whenabouts.io.location import Location
+from whenabouts.labels.writers import write_rows
+
+SENTENCE, SPANS = "a cat/dog jumps", {"one": (4, 10), "two": (12, 18)}
+pytestmark = pytest.mark.xdist_group("library")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """The encoder has random weights, so what it would see of the sentence is put into the features afterwards."""
+    folder = tmp_path_factory.mktemp("zero")
+    (folder / "videos").mkdir()
+    for name in ("one", "two", "three"):
+        write_video(folder / "videos" / f"{name}.mp4", steady(20, lambda time: 10 * int(time)))
+    (folder / "videos" / "broken.mp4").write_bytes(b"no video")
+    encoder = write_small_siglip(folder / "siglip")
+    done = cli("extract", "videos", "--out", "features", "--encoder", encoder, "--no-ray", cwd=folder, check=False)
+    assert (done.returncode, "3 videos extracted" in done.stdout, "broken.mp4" in done.stderr) == (1, True, True)
+    (probe,) = next(ImageTextEncoder(str(encoder)).encode([SENTENCE]))
+    for strength, name in enumerate(["three", "one", "two"]):
+        features = np.random.default_rng(strength).standard_normal((20, 16)) / 30
+        features[slice(*SPANS.get(name, (0, 0)))] += strength * probe / 3
+        np.save(folder / "features" / f"{name}.npy", features.astype(np.float16))
+    return folder
+
+
+def test_search_needs_no_run_and_cuts_playable_clips(folder, tmp_path):
+    arguments = ["search", SENTENCE, "--features", folder / "features", "--top", 2, "--json", "--clips", tmp_path]
+    first, second = map(json.loads, cli(*arguments).stdout.splitlines())
+    for found, name in [(first, "two"), (second, "one")]:
+        assert (found["video"], found["start"], found["end"]) == pytest.approx((name, *SPANS[name]), abs=1)
+    cli(*arguments)
+    clip, _ = sorted(tmp_path.iterdir())
+    assert clip.name.startswith("a-cat-dog-jumps_01_two_")
+    with av.open(str(clip)) as container:
+        shades = [frame.to_ndarray(format="rgb24")[-1, -1, 0] for frame in container.decode(video=0)]
+        assert container.duration / av.time_base == pytest.approx(first["end"] - first["start"], abs=0.25)
+    assert [shades[0], shades[-1]] == pytest.approx([10 * first["start"], 10 * first["end"]], abs=14)
+
+
+def test_a_clip_keeps_its_sound_and_its_rotation(tmp_path):
+    with av.open(str(tmp_path / "in.mp4"), "w") as container:
+        picture, audio = container.add_stream("mpeg4", rate=10, width=64, height=32), container.add_stream("aac", 8000)
+        picture.set_display_rotation(90)
+        for _ in range(40):
+            container.mux(picture.encode(av.VideoFrame(64, 32)))
+        tone = av.AudioFrame.from_ndarray(np.sin(np.arange(32000, dtype=np.float32))[None], "fltp", "mono")
+        tone.sample_rate, tone.pts = 8000, 0
+        container.mux([*audio.encode(tone), *audio.encode(), *picture.encode()])
+    (tmp_path / "out.mp4").write_bytes(cut(Location.of(tmp_path / "in.mp4"), 1, 3))
+    with av.open(str(tmp_path / "out.mp4")) as clip:
+        assert [float(each.duration * each.time_base) for each in clip.streams] == pytest.approx([2, 2], abs=0.25)
+        assert next(clip.decode(video=0)).rotation == 90
+
+
+def test_labels_that_mislead_leave_the_zero_shot_answer_and_an_extracted_video_is_not_encoded_again(folder, tmp_path):
+    write_rows([whenabouts.Row("0", "one", SENTENCE, 20, 14, 20)], tmp_path / "train.csv")
+    write_rows([whenabouts.Row("0", "two", SENTENCE, 20, *SPANS["two"])], tmp_path / "val.csv")
+    given = {f"data.{split}": str(tmp_path / f"{split}.csv") for split in ("train", "val")}
+    outcome = fitted(given | {"data.features": str(folder / "features"), "model.name": "regression"})
+    assert outcome.result["val"] == outcome.result["controls"]["zero_shot"]
+    assert outcome.result["val"]["mIoU"] > 80
+    assert any("did not beat the zero-shot answer" in note for note in outcome.result["notes"])
+
+    outcome.model.write(Location.of(tmp_path / "run"))
+    predictor, file = whenabouts.Predictor(tmp_path / "run"), folder / "videos" / "two.mp4"
+
+    def spans(path):
+        return predictor.find(predictor.encode(path), SENTENCE)[0].spans
+
+    assert spans(file) == outcome.val_predictions[0].spans  # Only the stored features show the sentence.
+    fresh = spans(shutil.copy(file, tmp_path))
+    os.utime(file)
+    assert spans(file) == fresh != outcome.val_predictions[0].spans
