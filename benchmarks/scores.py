@@ -56,7 +56,7 @@ def models() -> Benchmark:
 
 
 def all_spans(data: str, model: str) -> Cell:
-    return Cell(data, f"method.name=supervised model.name={model} {RECIPES[data].shared}")
+    return Cell(data, f"method.name=supervised model.name={model} {RECIPES[data].shared} {RECIPES[data].all_spans}")
 
 
 def _scores(cells: dict[str, Cell]) -> Benchmark:
@@ -73,14 +73,17 @@ class Recipe:
 
     supervised_epochs: dict[float, int]
     """For each share of exact spans."""
-    semi_epochs: int
+    semi_epochs: dict[float, int]
     shared: str = ""
+    all_spans: str = ""
 
 
 RECIPES = {
-    "actions": Recipe({0.1: 20, 0.3: 12}, 3),
-    "cooking": Recipe({0.1: 30, 0.3: 30}, 12, "model.max_steps=128 train.batch_size=32"),
-    SIMULATED: Recipe({0.1: 20, 0.3: 12}, 3),
+    "actions": Recipe({0.1: 20, 0.3: 12}, {0.1: 3, 0.3: 3}),
+    "cooking": Recipe(
+        {0.1: 30, 0.3: 30}, {0.1: 12, 0.3: 36}, "model.max_steps=128 train.batch_size=32", "train.epochs=45"
+    ),
+    SIMULATED: Recipe({0.1: 20, 0.3: 12}, {0.1: 3, 0.3: 3}),
 }
 
 
@@ -92,13 +95,15 @@ def supervised(data: str, model: str, share: float, epochs: int) -> Cell:
 def control(data: str, model: str, share: float) -> Cell:
     """An epoch of `semi` has as many optimiser steps as 1 / share epochs of the labelled rows."""
     recipe = RECIPES[data]
-    return supervised(data, model, share, recipe.supervised_epochs[share] + math.ceil(recipe.semi_epochs / share))
+    return supervised(
+        data, model, share, recipe.supervised_epochs[share] + math.ceil(recipe.semi_epochs[share] / share)
+    )
 
 
 def semi_supervised(data: str, model: str, share: float, changes: str = "") -> Cell:
     recipe = RECIPES[data]
     first = supervised(data, model, share, recipe.supervised_epochs[share])
-    return Cell(data, f"{first.changes} method.name=s4tlg method.epochs={recipe.semi_epochs} {changes}")
+    return Cell(data, f"{first.changes} method.name=s4tlg method.epochs={recipe.semi_epochs[share]} {changes}")
 
 
 def s4tlg() -> Benchmark:

@@ -12,6 +12,8 @@ from helpers import QUICK, cli, fitted, read_jsonl
 from whenabouts import InputError, Library, Predictor, Row, read_rows
 from whenabouts.labels.writers import write_rows
 from whenabouts.runs import library
+from whenabouts.runs.data import prepare
+from whenabouts.runs.settings import resolve
 from whenabouts.scoring.metrics import overlap
 
 THINGS = ["opens the fridge", "reads a book", "sweeps the floor", "feeds the cat", "answers the phone"]
@@ -65,6 +67,23 @@ def test_it_finds_every_occurrence_and_nothing_of_what_never_happens(given, run)
         assert (np.diff(np.ravel(sorted(moment[:2] for moment in answer.moments))) >= 0).all()
         found += sum(any(overlap(np.array(m[:2]), np.array(span)) >= 0.5 for m in answer.moments) for span in spans)
     assert found >= 54  # Of 60.
+
+
+def test_a_sentence_unlike_any_label_scores_far_below_a_true_one(run, videos):
+    true, absent = whenabouts.search([THINGS[0], "a rocket launches to the moon"], videos, run, top=1)
+    assert absent.score < 0.5 < true.score
+
+
+def test_one_bad_file_does_not_stop_a_search(run, videos, tmp_path, caplog):
+    np.save(shutil.copytree(videos, tmp_path / "videos") / "bad.npy", np.full((9, 24), np.nan))
+    assert whenabouts.search(THINGS[0], tmp_path / "videos", run) == whenabouts.search(THINGS[0], videos, run)
+    assert "1 videos are not searched" in caplog.text
+
+
+def test_a_start_that_has_seen_the_test_videos_says_so(given, run):
+    swapped = {"data.train": given["data.test"], "data.test": given["data.train"], "train.init": str(run)}
+    notes = prepare(resolve(given | swapped)).notes
+    assert notes == ["The model of train.init was trained on 24 of the test videos, so the test scores are too high."]
 
 
 def test_the_result_scores_presence_and_each_gain(run):
@@ -152,6 +171,7 @@ def test_a_run_that_starts_from_another_is_good_at_once(given, run):
         ({"model.width": 8}, "set model.width=96"),
         ({"model.name": "span"}, "set model.name=pyramid"),
         ({"model.centre": False}, "set model.centre=True"),
+        ({"model.blind": True}, "set model.blind=False"),
         ({"train.init": "nowhere"}, "train.init: .*nowhere holds no trained model"),
     ],
     ids=str,

@@ -50,7 +50,7 @@ def _write_clips(
     found: list[list[Moment]], folder: Location, features: Features, files: dict[str, Location] | None
 ) -> None:
     def file_of(video: str) -> Location:
-        if files is None and (record := features.record(video)):
+        if files is None and (record := features.record(video)) and Location.of(record.source).exists():
             return Location.of(record.source)
         if file := (files or {}).get(plain_id(video)):
             return file

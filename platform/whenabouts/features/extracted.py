@@ -13,6 +13,7 @@ from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing
 from whenabouts.io.cache import cache_folder, digest
 from whenabouts.io.location import Location, PathLike
+from whenabouts.io.outputs import is_same_file
 
 
 def video_id(file: Location) -> str:
@@ -50,7 +51,7 @@ def already_extracted(file: Location, origin: Origin, folders: Sequence[PathLike
         with suppress(InputError):  # A folder that is gone or damaged only costs the time to encode.
             folder = Location.of(where)
             record = Extracted.read(folder, video) if Origin.read(folder) == origin else None
-            if record and (record.source, record.size) == (str(file), file.info().size):
+            if record and is_same_file(file, record.source) and record.size == file.info().size:
                 changed, written = file.info().mtime_ns, (folder / RECORDS / f"{video}.json").info().mtime_ns
                 if changed <= written:
                     return Features(where, Timing()).read(video), record.duration

@@ -29,7 +29,7 @@ class OutputFile:
         file = Location.of(out)
         if file.is_folder():
             raise InputError(f"--out {file} is a folder. Give the name of a file.")
-        if file.exists() and any(_is_same_file(file, each) for each in inputs):
+        if file.exists() and any(is_same_file(file, each) for each in inputs):
             raise InputError(f"--out would replace {file}, which this command or its run reads. Choose another name.")
         return cls(file)
 
@@ -77,7 +77,7 @@ def _keep(file: Location) -> Location:
     return backup
 
 
-def _is_same_file(file: Location, other: Input) -> bool:
+def is_same_file(file: Location, other: Input) -> bool:
     """A remote input is compared by name, since opening it may need credentials that a run does not store."""
     if not isinstance(other, Location) and is_uri(str(other)) and (uri := urlsplit(str(other))).scheme != "file":
         return not file.is_local and file.path == unquote(f"{uri.hostname}{uri.path}")

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 
 from whenabouts.core.rows import Prediction, Row
 from whenabouts.io.location import Location, PathLike
 from whenabouts.labels.readers import read_records, values
-from whenabouts.labels.readers.native import read_cell, to_rows
+from whenabouts.labels.readers.native import Value, read_cell, to_rows
 from whenabouts.labels.readers.source import Record
 
 Span = tuple[float, float, float]
@@ -74,9 +74,17 @@ def _from_ranked(record: Record, number: int, spans_key: str) -> Prediction:
         video=read_cell(record, video_key, values.text) or "",
         query=read_cell(record, "query", values.text) or "",
         spans=read_cell(record, spans_key, _spans),
-        presence=read_cell(record, "presence", values.number),
-        moments=read_cell(record, "moments", lambda cell: _spans(cell or [])),
+        presence=_if_ours(record, "presence", values.number, None),
+        moments=_if_ours(record, "moments", _spans, ()),
     )
+
+
+def _if_ours(record: Record, key: str, parse: Callable[[object], Value], otherwise: Value) -> Value:
+    """No score reads these keys, and another system may mean something else by them."""
+    try:
+        return parse(record.cells.get(key))
+    except ValueError:
+        return otherwise
 
 
 def _spans(cell: object) -> tuple[Span, ...]:

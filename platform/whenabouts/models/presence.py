@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from whenabouts.core.arrays import Indices
 from whenabouts.core.spans import TINY, length
@@ -23,9 +24,10 @@ from whenabouts.models.blocks.windows import Windows, pooled
 
 SIMILARITY_GAIN = 30.0  # Brings an image-text model's cosines to the scale of the other cues.
 FREQUENCY_RIDGE = 1.0
+KNOWN_SENTENCES, SAME_MEANING = 512, 0.8
 # Each cue with its usual weight, from which calibration starts. The first four of each are scores of windows.
 PRESENCE_CUES = {"raw": 0.5, "raw lead": 0.3, "centred lead": 0.7, "similarity": 1.0}
-PRESENCE_CUES |= {"scene lead": 1.0, "frequency": 1.0, "repeats": 0.0, "length": 0.0}
+PRESENCE_CUES |= {"scene lead": 1.0, "frequency": 1.0, "repeats": 0.0, "novelty": -5.0, "length": 0.0}
 SPAN_CUES = {"raw": 0.0, "raw lead": 0.5, "centred lead": 0.3, "similarity": 0.0, "sharpness": 2.0, "share": 0.6}
 SPAN_CUES |= {"rank": -0.8, "length": 0.6, "later, by scene lead": 0.0, "later, by repeats": 1.5}
 
@@ -48,6 +50,7 @@ class Presence(nn.Module):
         self.raw, self.centred, self.scene = (Discriminant(facts.video_width, facts.text_width) for _ in range(3))
         self.mean_D, self.scale = nn.Buffer(torch.zeros(facts.video_width)), nn.Buffer(torch.ones(()))
         self.frequency_E2 = nn.Buffer(torch.zeros(len(self.raw.weight_ED), 2))
+        self.known_SW = nn.Buffer(torch.zeros(KNOWN_SENTENCES, facts.text_width, dtype=torch.float16))
         self.window_steps, self.has_probes = max(2, round(facts.usual_steps / 2)), facts.similarity
         self.in_video = Logistic(list(PRESENCE_CUES.values()), -2.0)
         self.at_span = Logistic(list(SPAN_CUES.values()), -1.5)
@@ -80,9 +83,18 @@ class Presence(nn.Module):
         sentences, videos_S = np.unique(np.unique([train.sentence_N, train.video_N], axis=1)[0], return_counts=True)
         rows_S = np.bincount(train.sentence_N)[sentences]
         ratio_S2 = np.stack([(videos_S + 0.5) / (videos - videos_S + 0.5), rows_S / videos_S], axis=1)
+        commonest_S = sentences[np.argsort(-videos_S, kind="stable")[:KNOWN_SENTENCES]]
+        self.known_SW[: len(commonest_S)] = self.meanings(corpus.sentence_vectors(commonest_S))
         query_SE = self.scene.whitened(corpus.sentence_vectors(sentences))
         normal_EE = query_SE.T @ query_SE + FREQUENCY_RIDGE * torch.eye(query_SE.shape[1])
         self.frequency_E2.copy_(torch.linalg.solve(normal_EE, query_SE.T @ torch.from_numpy(ratio_S2).log().float()))
+
+    def meanings(self, sentence_SW: Tensor) -> Tensor:
+        """Unit vectors, less the mean sentence, since some encoders give any two sentences a high cosine.
+
+        A tenth of it stays, so that the only sentence of a data set is still like itself.
+        """
+        return F.normalize(F.normalize(sentence_SW) - 0.9 * self.scene.mean_W)
 
     def index(self, corpus: Corpus, videos: Indices) -> VideoIndex:
         parts, scenes = [], []
@@ -112,9 +124,15 @@ class Presence(nn.Module):
         return torch.stack([raw_WS, raw_WS - raw_rival_W1, centred_WS - centred_rival_W1, similarity_WS], dim=2)
 
     def video_cues(self, index: VideoIndex, score_WS4: Tensor, sentence_SW: Tensor) -> Tensor:
-        """(V, S, C): the best window's scores, the scene's, how common the sentence is, and the video's length."""
+        """(V, S, C): the best window's scores, the scene's, how common and new the sentence is, and the length."""
         scene_VS = index.scene_VE @ self.scene.queries(sentence_SW, None).T - index.scene_rival_V1
-        others = [scene_VS, *(self.scene.whitened(sentence_SW) @ self.frequency_E2).T, index.steps_V[:, None].log()]
+        novelty_S = F.relu(SAME_MEANING - (self.meanings(sentence_SW) @ self.known_SW.float().T).amax(1))
+        others = [
+            scene_VS,
+            *(self.scene.whitened(sentence_SW) @ self.frequency_E2).T,
+            novelty_S,
+            index.steps_V[:, None].log(),
+        ]
         return torch.cat([index.windows.best(score_WS4), torch.stack(torch.broadcast_tensors(*others), dim=2)], dim=2)
 
     def span_cues(self, inside_QM4: Tensor, candidate_QM4: Tensor, video_QC: Tensor) -> Tensor:

@@ -2,13 +2,13 @@
 
 # N rows, V videos, S sentences, Q queries, M candidates, K draws, C cues. Spans are shares of the video.
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from whenabouts.core.arrays import Indices
 from whenabouts.core.rows import Row, by_query
@@ -20,15 +20,15 @@ from whenabouts.methods.mixed.joint.labeller import JointLabeller
 from whenabouts.models import Model
 from whenabouts.models.blocks.span_pyramid import SpanPyramid
 from whenabouts.models.inference import map_outputs
-from whenabouts.models.presence import Presence
+from whenabouts.models.presence import SAME_MEANING, Presence
 from whenabouts.runs.answers import Grounded
 from whenabouts.scoring.metrics import Scores
 from whenabouts.scoring.probabilities import presence_scores
 
-MOST_VIDEOS, MOST_SENTENCES = 256, 512
-SAME_MEANING = 0.8
+MOST_VIDEOS, MOST_SENTENCES = 256, 1024
 RIGHT_IOU = 0.5
-DRAWS, SELF_WEIGHT = 32, 0.5
+DRAWS = 32
+SELF_WEIGHT = 0.25  # At 0 the probabilities come out too low, and at `mixed`'s 0.5 too high.
 FEWEST_EXAMPLES = 20
 
 
@@ -42,20 +42,17 @@ class Pairs:
     """The video has a sentence of the same meaning, so its lack of this one says nothing."""
 
     @classmethod
-    def of(cls, presence: Presence, corpus: Corpus, split: Split) -> Self:
+    def of(cls, presence: Presence, corpus: Corpus, split: Split, more_sentences: Sequence[int] = ()) -> Self:
         videos = _thinned(np.unique(split.video_N), MOST_VIDEOS)
-        sentence_S = _thinned(np.unique(split.sentence_N[np.isin(split.video_N, videos)]), MOST_SENTENCES)
+        own_S = split.sentence_N[np.isin(split.video_N, videos)]
+        sentence_S = _thinned(np.union1d(own_S, np.array(more_sentences, dtype=np.int64)), MOST_SENTENCES)
         sentence_SW = corpus.sentence_vectors(sentence_S)
 
-        def meanings(sentence_NW: Tensor) -> Tensor:
-            """Less the mean sentence, since some encoders give any two sentences a high cosine."""
-            return F.normalize(F.normalize(sentence_NW) - presence.scene.mean_W)
-
-        columns = []
+        meaning_SW, columns = presence.meanings(sentence_SW), []
         for video in videos:
             index, own_N = presence.index(corpus, np.array([video])), split.sentence_N[split.video_N == video]
             cue_SC = presence.video_cues(index, presence.window_scores(index, corpus, sentence_S), sentence_SW)[0]
-            likeness_S = (meanings(sentence_SW) @ meanings(corpus.sentence_vectors(own_N)).T).amax(1)
+            likeness_S = (meaning_SW @ presence.meanings(corpus.sentence_vectors(own_N)).T).amax(1)
             is_labelled_S = torch.from_numpy(np.isin(sentence_S, own_N))
             columns.append((cue_SC, is_labelled_S, (likeness_S >= SAME_MEANING) & ~is_labelled_S))
         return cls(*map(torch.stack, zip(*columns, strict=True)))
@@ -71,7 +68,8 @@ def calibrate(
     if not val:
         return ["With no validation row, `presence` and `moments` are not calibrated."]
     corpus = task.loader.corpus
-    pairs = Pairs.of(presence, corpus, task.val)
+    # Were only its own sentences asked, a small validation set would make every sentence look common.
+    pairs = Pairs.of(presence, corpus, task.val, task.train.sentence_N.tolist())
     is_labelled_N = pairs.is_labelled_VS[~pairs.is_reworded_VS]
     presence.in_video.fit(pairs.cue_VSC[~pairs.is_reworded_VS], is_labelled_N.float(), labelled_share)
 
@@ -92,7 +90,7 @@ def _rightness(span_QM2: Tensor, model: Model[Any], task: Task, val: list[Row]) 
     """(Q, M): the probability that a candidate has IoU 0.5 with one of its query's moments, or NaN with no label.
 
     A click does not say where its moment ends, so draws from `mixed`'s labeller stand for that moment. They are weighed
-    by the model's belief, as they are for pseudo-labels.
+    by the model's belief, which knows more than the labeller.
     """
     groups = by_query(val)
     split = task.loader.corpus.split([row for group in groups for row in group])

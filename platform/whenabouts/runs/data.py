@@ -7,11 +7,12 @@ import safetensors.torch
 import torch
 
 from whenabouts.core.errors import InputError
+from whenabouts.core.progress import log
 from whenabouts.data.batches import Loader
 from whenabouts.data.dataset import Dataset, load_dataset
 from whenabouts.encoders.text import text_encoder
 from whenabouts.methods.base import Task
-from whenabouts.runs.earlier import earlier_model
+from whenabouts.runs.earlier import earlier_model, overlap_notes
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
 from whenabouts.scoring.hidden import HiddenSpans
@@ -45,6 +46,9 @@ def load_run_data(settings: Settings) -> RunData:
     earlier = earlier_model(settings.train.init, settings, dataset) if settings.train.init else None
     if earlier:
         dataset.fingerprints["init"] = hashlib.sha256(safetensors.torch.save(earlier.weights)).hexdigest()[:24]
+        for note in overlap_notes(earlier, dataset):
+            log.warning("%s", note)
+            dataset.notes.append(note)
     return RunData(**vars(dataset), scorer=scorer, earlier=earlier)
 
 

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.rows import Row, plain_id
 from whenabouts.data.dataset import Dataset
 from whenabouts.features.preparation import Preparation
+from whenabouts.io.cache import digest
 from whenabouts.io.location import Location
 from whenabouts.models import build_model
 from whenabouts.runs.saved_model import SavedModel
@@ -30,12 +32,31 @@ def earlier_model(run: str, settings: Settings, dataset: Dataset) -> SavedModel:
         "data.text_encoder": (saved.text_encoder, settings.data.text_encoder),
         "data.similarity": (saved.facts.similarity, corpus.joint_sentences is not None),
     }
-    keys = ["name"] if ours["name"] != theirs["name"] else ["centre"] if _has_its_layers(settings, saved) else theirs
+    keys = (
+        ["name"]
+        if ours["name"] != theirs["name"]
+        else ["centre", "blind"]
+        if _has_its_layers(settings, saved)
+        else theirs
+    )
     needed |= {f"model.{key}": (theirs[key], ours[key]) for key in keys}
     if changes := [f"{key}={before}" for key, (before, now) in needed.items() if before != now]:
         raise InputError(f"train.init: to start from {run}, set {some_of(changes)}.")
     resolution = {key: ours[key] for key in Preparation.model_fields}
     return replace(saved, settings=saved.settings.model_copy(update=resolution))
+
+
+def video_digests(rows: list[Row]) -> set[str]:
+    """A model keeps these of its training videos, and not their names."""
+    return {digest(video)[:12] for video in {plain_id(row.video) for row in rows}}
+
+
+def overlap_notes(earlier: SavedModel, dataset: Dataset) -> list[str]:
+    return [
+        f"The model of train.init was trained on {count} of the {name} videos, so the {name} scores are too high."
+        for name, rows in [("validation", dataset.val), ("test", dataset.test)]
+        if (count := len(video_digests(rows) & set(earlier.trained_on)))
+    ]
 
 
 def _has_its_layers(settings: Settings, saved: SavedModel) -> bool:

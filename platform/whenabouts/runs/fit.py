@@ -20,6 +20,7 @@ from whenabouts.models.zero_shot import ZeroShot
 from whenabouts.runs.answers import Grounded
 from whenabouts.runs.calibration import Pairs, calibrate
 from whenabouts.runs.data import RunData, new_task
+from whenabouts.runs.earlier import video_digests
 from whenabouts.runs.notes import label_counts, score_notes, stage_notes
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
@@ -52,8 +53,9 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
     label_N3, corpus, test = stage.final_pseudo_labels(), dataset.corpus, dataset.corpus.split(scorer.test.queries)
     zero_shot = _zero_shot(task)
     model, val, notes = _best_on_validation(stage.model, zero_shot, task, scorer.val)
-    presence = None if model.settings.blind else Presence(model.facts)
-    if presence:
+    presence = dataset.earlier.build_presence() if dataset.earlier and model is task.earlier else None
+    if presence is None and not model.settings.blind:
+        presence = Presence(model.facts)
         presence.fit(corpus, task.train, task.train.span_N2 if label_N3 is None else label_N3[:, :2].cpu())
         notes += calibrate(presence, model, task, dataset.val, val, settings.data.labelled_share)
 
@@ -67,6 +69,7 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         "labels": label_counts(task),
         "repairs": dataset.repairs,
     }
+    notes += truth.warnings() if (truth := scorer.headline.truth) else []
     saved = SavedModel(
         model.settings,
         model.facts,
@@ -76,6 +79,7 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         snapshot(model.state_dict()),
         presence_weights=snapshot(presence.state_dict()) if presence else None,
         usual_step_seconds=dataset.usual_step_seconds,
+        trained_on=sorted(video_digests(dataset.train).union(dataset.earlier.trained_on if dataset.earlier else [])),
     )
     return Outcome(
         saved,

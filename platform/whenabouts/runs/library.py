@@ -6,6 +6,7 @@ that is left can give a better answer or it has read its share of time steps.
 
 # V videos, W windows, Q videos being read, M candidates, D feature width. Spans are shares of the video.
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 
 from whenabouts.core.arrays import Indices
 from whenabouts.core.errors import InputError
-from whenabouts.core.progress import warn
+from whenabouts.core.progress import tracked, warn
 from whenabouts.core.rows import Moment, Row
 from whenabouts.data.batches import Loader
 from whenabouts.data.corpus import Corpus, packed_videos
@@ -50,12 +51,11 @@ class Library:
     ) -> None:
         saved = None if run is None else SavedModel.read(Location.of(run))
         source = Features(features, saved.timing if saved else Timing())
-        if not (names := source.videos()):
-            raise InputError(f"{source.name} holds no video.")
-        width = source.read(names[0]).shape[1]
-        self._loaded = LoadedModel.of_run(saved, device) if saved else LoadedModel.zero_shot(source, width, device)
+        if step_seconds is not None and not 0 < step_seconds < math.inf:
+            raise InputError(f"step_seconds must be above 0, not {step_seconds}.")
+        self._loaded = LoadedModel.of_run(saved, device) if saved else LoadedModel.zero_shot(source, device)
         self._loaded.refuse_other_origin(source)
-        self._loaded.refuse_other_width(width, source.name)
+        names = _usable_videos(source, self._loaded)
         self._durations = _durations(source, names, durations, step_seconds, saved)
         self._packs = packed_videos(self._durations, source, self._loaded.model.settings)
         self._names = {name: index for index, name in enumerate(names)}
@@ -88,6 +88,22 @@ class Library:
             ]
             found = sorted(found, key=lambda moment: -moment.score)[:top]
         return found
+
+
+def _usable_videos(features: Features, loaded: LoadedModel) -> list[str]:
+    """One bad file does not stop the search of the rest."""
+    usable, problems = [], []
+    for video in tracked(features.videos(), "Checking features"):
+        try:
+            loaded.refuse_other_width(features.read(video).shape[1], f"video {video}")
+            usable.append(video)
+        except InputError as error:
+            problems.append(error)
+    if not usable:
+        raise problems[0] if problems else InputError(f"{features.name} holds no video.")
+    if problems:
+        warn(f"{len(problems)} videos are not searched. The first: {problems[0]}")
+    return usable
 
 
 def _ranking(loaded: LoadedModel, corpus: Corpus) -> Ranking:

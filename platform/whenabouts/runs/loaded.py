@@ -40,13 +40,14 @@ class LoadedModel:
         return cls(model, presence, text, saved.load_image_text_encoder(usable), saved.origin, usable)
 
     @classmethod
-    def zero_shot(cls, features: Features, width: int, device: str | None) -> Self:
+    def zero_shot(cls, features: Features, device: str | None) -> Self:
         if features.origin is None:
             raise InputError(
                 f"{features.name} is not a folder from `whenabouts extract`, so no encoder can compare its features "
                 "with a sentence. Give --run, a model that was trained on such features."
             )
         encoder = ImageTextEncoder(features.origin.encoder, usable_device(device))
+        width = next(encoder.encode(["a"])).shape[1]
         settings = ModelSettings(name=NAME, max_steps=PyramidSettings(name=NAME).max_steps)
         return cls(ZeroShot.of(settings, width, width), None, encoder, encoder, features.origin, encoder.device)
 

@@ -41,6 +41,8 @@ class SavedModel:
     presence_weights: dict[str, Tensor] | None = field(default=None, kw_only=True)
     """None for a model that cannot say whether a sentence happens."""
     usual_step_seconds: float | None = field(default=None, kw_only=True)
+    trained_on: list[str] = field(default_factory=list, kw_only=True)
+    """A digest of each training video's id, so that a run that starts from it can tell which it has seen."""
     fingerprints: dict[str, Fingerprint] | None = field(default=None, kw_only=True)
     """Of the `text` and `image_text` encoders. None until the model is written."""
     word_vectors: Location | None = field(default=None, kw_only=True)
@@ -66,6 +68,7 @@ class SavedModel:
             "word_vectors": bool(excerpt),
             "presence": bool(self.presence_weights),
             "usual_step_seconds": self.usual_step_seconds,
+            "trained_on": self.trained_on,
         }
         write_versioned(folder / MODEL_JSON, description)
 
@@ -91,6 +94,7 @@ class SavedModel:
                 usual_step_seconds=TypeAdapter(PositiveFloat | None).validate_python(
                     description.get("usual_step_seconds")
                 ),
+                trained_on=TypeAdapter(list[str]).validate_python(description.get("trained_on", [])),
                 fingerprints=TypeAdapter(dict[str, Fingerprint]).validate_python(description.get("fingerprints", {})),
                 word_vectors=folder / WORD_VECTORS if description.get("word_vectors") else None,
             )

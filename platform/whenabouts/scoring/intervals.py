@@ -7,7 +7,7 @@ import numpy as np
 from whenabouts.core.arrays import Indices
 from whenabouts.scoring.metrics import Floats, Scores
 
-RESAMPLES = 1000
+RESAMPLES, FEWEST_VIDEOS = 1000, 10
 
 
 def with_interval(name: str, value_Q: Floats, video_Q: Indices) -> Scores:

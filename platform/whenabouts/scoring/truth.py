@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from whenabouts.core.arrays import Indices
 from whenabouts.core.errors import InputError
 from whenabouts.core.rows import Row
-from whenabouts.scoring.intervals import with_interval
+from whenabouts.scoring.intervals import FEWEST_VIDEOS, with_interval
 from whenabouts.scoring.metrics import Floats, Scores, overlap, score
 from whenabouts.scoring.precision import mean_average_precision
 
@@ -62,6 +62,12 @@ class Truth:
         if self.without_duration:
             return {name: value for name, value in scores.items() if not name.startswith("dR")}
         return scores
+
+    def warnings(self) -> list[str]:
+        videos = len(np.unique(self.video_S))
+        return [f"The intervals are too narrow: they need {FEWEST_VIDEOS} videos, and have {videos}."] * (
+            videos < FEWEST_VIDEOS
+        )
 
     def gain(self, predicted_QK3: Floats, other_QK3: Floats) -> Scores:
         """How far the first answers' mIoU is above the others', with the paired interval."""

@@ -16,7 +16,7 @@ from whenabouts.runs.fit import Outcome
 from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.settings import Settings, flatten
 from whenabouts.tuning.early_stopping import EarlyStopper
-from whenabouts.tuning.folder import IMPORTANCES, STUDY, CampaignFolder, Trial, objective_of
+from whenabouts.tuning.folder import IMPORTANCES, STUDY, CampaignFolder, Trial, objective_of, uncertainty_of
 from whenabouts.tuning.pending import PendingSeeds
 from whenabouts.tuning.plan import Plan
 from whenabouts.tuning.studies import Studies
@@ -147,4 +147,5 @@ class Campaign:
         objective = self.plan.space.objective
         trial.scores = [score for run in runs if (score := objective_of(run, objective)) is not None]
         trial.test_scores = [score for run in runs if (score := flatten(run.result()).get("test.mIoU")) is not None]
+        trial.intervals, trial.beats_controls = uncertainty_of(runs)
         trial.status, trial.note = ("finished", "") if trial.scores else ("failed", f"It has no {objective}.")

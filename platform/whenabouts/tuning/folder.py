@@ -33,6 +33,10 @@ class Trial:
     test_scores: list[float] = field(default_factory=list)
     note: str = ""
     mlflow_run_id: str | None = None
+    intervals: dict[str, float] = field(default_factory=dict)
+    """The ends of each mIoU's interval, as means over the seeds."""
+    beats_controls: bool | None = None
+    """In every seed, by the paired intervals."""
 
     @property
     def objective(self) -> float | None:
@@ -131,8 +135,19 @@ def table(space: Space, trials: list[Trial]) -> list[Flat]:
             row[name] = mean(values) if values else None
             if len(space.seeds or ()) > 1:
                 row[f"{name}.std"] = stdev(values) if len(values) > 1 else None
-        rows.append(scrubbed(row) | {"note": trial.note})
+            if name.endswith(".mIoU"):
+                row |= {f"{name}_{end}": trial.intervals.get(f"{name}_{end}") for end in ("low", "high")}
+        rows.append(scrubbed(row) | {"beats_controls": trial.beats_controls, "note": trial.note})
     return rows
+
+
+def uncertainty_of(runs: list[RunFolder]) -> tuple[dict[str, float], bool | None]:
+    """A trial's `intervals` and `beats_controls`."""
+    each = [run.metrics() for run in runs]
+    ends = {name for metrics in each for name in metrics if name.endswith((".mIoU_low", ".mIoU_high"))}
+    intervals = {name: mean(metrics[name] for metrics in each if name in metrics) for name in sorted(ends)}
+    lows = [value for metrics in each for name, value in metrics.items() if name.endswith("mIoU_gain_low")]
+    return intervals, min(lows) > 0 if lows else None
 
 
 def objective_of(run: RunFolder, objective: str) -> float | None:
