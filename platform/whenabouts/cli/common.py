@@ -40,7 +40,7 @@ def resumable() -> Iterator[None]:
 
 
 def show_table(header: list[str], rows: list[list[Any]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for index, name in enumerate(header):
         table.add_column(Text(name), justify="right" if index else "left", overflow="fold")
     for row in rows:
