@@ -41,7 +41,8 @@ def test_the_stored_demo_run_opens_whole_and_predicts_as_it_did(tmp_path):
     run = shutil.copytree(STORED / "format_1", tmp_path / "run")
     folder, before = RunFolder(Location.of(run)), read_jsonl(run / "test_predictions.jsonl")
     assert (folder.settings().method.name, folder.history()[-1].stage) == ("mixed", "full")
-    assert whenabouts.evaluate(run / "data/test.jsonl", run / "test_predictions.jsonl") == folder.result()["test"]
+    scores = whenabouts.evaluate(run / "data/test.jsonl", run / "test_predictions.jsonl")
+    assert scores.items() >= folder.result()["test"].items()
 
     asked = [row for row in whenabouts.read_rows(run / "data/test.jsonl") if row.video < "test-004"]
     now = whenabouts.Predictor(run).predict(asked, run / "data/features")

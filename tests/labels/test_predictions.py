@@ -20,7 +20,8 @@ def read(tmp_path):
 
 def test_a_line_is_a_native_prediction_row():
     line = prediction_line(Prediction("7", "v", "q", ((np.float32(1.5), 2.0, 0.25),)))
-    assert json.loads(line) == {"id": "7", "video": "v", "query": "q", "spans": [[1.5, 2, 0.25]]}
+    unknown = {"presence": None, "moments": []}
+    assert json.loads(line) == {"id": "7", "video": "v", "query": "q", "spans": [[1.5, 2, 0.25]]} | unknown
 
 
 def test_predictions_read_back_unchanged_and_unsorted(tmp_path):

@@ -27,7 +27,10 @@ def tune(
     if len(winners) == 1:
         show_table(["best", ""], [[key, _short(winners[0][key])] for key in columns])
     else:
+        columns = [key for key in columns if not key.endswith(("mIoU_low", "mIoU_high", "beats_controls"))]  # Too wide.
         show_table(columns, [[_short(winner[key]) for key in columns] for winner in winners])
+    if unbeaten := [str(winner["trial"]) for winner in winners if winner["beats_controls"] is False]:
+        typer.echo(f"\nOf these, trial {', '.join(unbeaten)} does not beat every control.")
     typer.echo(f"\nEvery trial is in {out.rstrip('/')}/trials.csv, beside the best job files.")
 
 

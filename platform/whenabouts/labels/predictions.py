@@ -21,7 +21,7 @@ CLIP_SECONDS = 2
 
 def prediction_line(prediction: Prediction) -> str:
     """One native prediction row, without a line ending."""
-    return json.dumps(asdict(prediction), ensure_ascii=False, allow_nan=False)
+    return json.dumps(asdict(prediction), ensure_ascii=False, allow_nan=False, default=float)
 
 
 def qvhighlights_line(prediction: Prediction, duration: float | None) -> str:

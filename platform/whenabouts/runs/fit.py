@@ -87,7 +87,7 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         val.predictions(presence, corpus, scorer.val.queries),
         tested.predictions(presence, corpus, scorer.test.queries),
         history,
-        result | {"notes": score_notes(result) + stage_notes(history) + notes + dataset.notes},
+        result | {"notes": score_notes(result) + dataset.notes + stage_notes(history) + notes},
     )
 
 
