@@ -61,7 +61,7 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp
             assert float(row["val.mIoU"]) == pytest.approx(mean([first, second]))
             assert float(row["val.mIoU.std"]) == pytest.approx(stdev([first, second]))
             assert float(row["val.mIoU_low"]) < float(row["val.mIoU"]) < float(row["val.mIoU_high"])
-            assert row["beats_controls"] in ("True", "False")
+            assert row["beats_controls"] in ("true", "false")
     assert load_settings(out / "best.yaml").data.test == data["data.test"]
     assert not list(out.glob("trials/*/*/test_predictions.jsonl"))
     assert json.loads((out / "importances.json").read_text())["labels.exact=0"] == {}

@@ -24,6 +24,7 @@ from whenabouts.models.blocks.windows import Windows, pooled
 
 SIMILARITY_GAIN = 30.0  # Brings an image-text model's cosines to the scale of the other cues.
 FREQUENCY_RIDGE = 1.0
+SCORES_A_PASS = 2**21
 KNOWN_SENTENCES, SAME_MEANING = 512, 0.8
 # Each cue with its usual weight, from which calibration starts. The first four of each are scores of windows.
 PRESENCE_CUES = {"raw": 0.5, "raw lead": 0.3, "centred lead": 0.7, "similarity": 1.0}
@@ -42,6 +43,10 @@ class VideoIndex:
     scene_VE: Tensor
     scene_rival_V1: Tensor
     steps_V: Tensor
+
+    def passes(self, items: Indices) -> list[Indices]:
+        """Sentences or rows, so few at a time that their scores of all windows stay small."""
+        return np.array_split(items, min(len(items), 1 + len(items) * len(self.parts[0]) // SCORES_A_PASS))
 
 
 class Presence(nn.Module):

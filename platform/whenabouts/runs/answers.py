@@ -22,7 +22,6 @@ from whenabouts.models.presence import PRESENCE_CUES, SPAN_CUES, Presence
 from whenabouts.scoring.validator import in_seconds
 
 DECIMALS = 4
-SENTENCES_A_PASS = 256
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Grounded:
         span_QMC = torch.zeros(*self.candidate_QM4.shape[:2], len(SPAN_CUES))
         for together in rows_by_video(np.arange(len(split)), split.video_N):
             index = presence.index(corpus, split.video_N[together[:1]])
-            for rows in np.array_split(together, -(-len(together) // SENTENCES_A_PASS)):
+            for rows in index.passes(together):
                 sentence_S, candidate_SM4, place_S = (
                     split.sentence_N[rows],
                     self.candidate_QM4[rows],

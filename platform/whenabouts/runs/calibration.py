@@ -20,7 +20,7 @@ from whenabouts.methods.mixed.joint.labeller import JointLabeller
 from whenabouts.models import Model
 from whenabouts.models.blocks.span_pyramid import SpanPyramid
 from whenabouts.models.inference import map_outputs
-from whenabouts.models.presence import SAME_MEANING, Presence
+from whenabouts.models.presence import SAME_MEANING, Presence, VideoIndex
 from whenabouts.runs.answers import Grounded
 from whenabouts.scoring.metrics import Scores
 from whenabouts.scoring.probabilities import presence_scores
@@ -46,12 +46,15 @@ class Pairs:
         videos = _thinned(np.unique(split.video_N), MOST_VIDEOS)
         own_S = split.sentence_N[np.isin(split.video_N, videos)]
         sentence_S = _thinned(np.union1d(own_S, np.array(more_sentences, dtype=np.int64)), MOST_SENTENCES)
-        sentence_SW = corpus.sentence_vectors(sentence_S)
 
-        meaning_SW, columns = presence.meanings(sentence_SW), []
+        def cues(index: VideoIndex, some_S: Indices) -> Tensor:
+            score_WS4 = presence.window_scores(index, corpus, some_S)
+            return presence.video_cues(index, score_WS4, corpus.sentence_vectors(some_S))[0]
+
+        meaning_SW, columns = presence.meanings(corpus.sentence_vectors(sentence_S)), []
         for video in videos:
             index, own_N = presence.index(corpus, np.array([video])), split.sentence_N[split.video_N == video]
-            cue_SC = presence.video_cues(index, presence.window_scores(index, corpus, sentence_S), sentence_SW)[0]
+            cue_SC = torch.cat([cues(index, some_S) for some_S in index.passes(sentence_S)])
             likeness_S = (meaning_SW @ presence.meanings(corpus.sentence_vectors(own_N)).T).amax(1)
             is_labelled_S = torch.from_numpy(np.isin(sentence_S, own_N))
             columns.append((cue_SC, is_labelled_S, (likeness_S >= SAME_MEANING) & ~is_labelled_S))
