@@ -52,7 +52,8 @@ def from_clicks() -> Benchmark:
 
 
 def models() -> Benchmark:
-    return _scores({f"`{name}`": all_spans("actions", name) for name in (*PFU_MODELS, *S4TLG_MODELS)})
+    cells = {f"`{name}`": all_spans("actions", name) for name in ("span", *PFU_MODELS, *S4TLG_MODELS)}
+    return _scores(cells | {"`span`, video hidden": Cell("actions", f"{cells['`span`'].changes} model.blind=true")})
 
 
 def all_spans(data: str, model: str) -> Cell:

@@ -10,3 +10,4 @@ variants:
   inter: {method.perturbations: [], method.contrasts: [inter]}
   perturbations and inter: {method.contrasts: [inter]}
   whole: {}
+  whole without the evidence: {method.evidence: false}
