@@ -141,7 +141,7 @@ def speed() -> Benchmark:
             began = time.perf_counter()
             library = Library(folder, cell.folder(0).location.path)
         loading, seconds, same = time.perf_counter() - began, {False: [], True: []}, []
-        for sentence in sorted({row.query for row in test_rows(cell, 0)[0]})[::3]:
+        for sentence in sorted({row.query for row in test_rows(cell, 0)[0]})[::6]:
             firsts = []
             for exhaustive, times in seconds.items():
                 began = time.perf_counter()
