@@ -1,6 +1,6 @@
-"""Spans that `suggest` asks for, against as many at random, on `actions`."""
+"""Spans that `suggest` asks for, against as many at random."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness import Benchmark, Cell, main, table, train
 from whenabouts import read_rows, suggest
@@ -8,7 +8,11 @@ from whenabouts.labels.writers import write_rows
 from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.settings import Settings
 
-SUGGESTED, FIRST_SHARE = (0.05, 0.1, 0.2), 0.025
+# The changes to the job, the share of spans to start from, and the shares to reach.
+SETTINGS = {
+    "actions": ("model.name=span method.teacher=posterior train.steps=700", 0.025, (0.05, 0.1, 0.2)),
+    "cooking": ("method.name=supervised", 0.05, (0.15, 0.3)),
+}
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,12 @@ class Suggested(Cell):
     share: float = 0.0
 
     def folder(self, seed: int) -> RunFolder:
-        return replace(self.first, changes=f"{self.changes} suggested={self.share}").folder(seed)
+        first = self.first.folder(seed).location
+        return RunFolder(first.parent / f"suggested={self.share}" / first.name)
+
+    @property
+    def key(self) -> str:
+        return f"{self.first.key}-{self.share}"
 
     @property
     def first(self) -> Cell:
@@ -28,19 +37,20 @@ class Suggested(Cell):
         train(self.first, seed)
         settings, file = self.first.settings(seed), (self.folder(seed).location / "suggested.jsonl").path
         truth = {row.id: row for row in read_rows(settings.data.train)}
-        asked = suggest(self.first.folder(seed).location.path, round((self.share - FIRST_SHARE) * len(truth)))
+        count = round((self.share - settings.labels.exact) * len(truth))
+        asked = suggest(self.first.folder(seed).location.path, count)
         write_rows([truth[row.id] for row in asked], file)
         return settings.model_copy(update={"data": settings.data.model_copy(update={"spans": file})})
 
 
-def suggestions() -> Benchmark:
-    def at_random(share: float) -> Cell:
-        return Cell(
-            "actions", f"model.name=span method.teacher=posterior labels.exact={share} labels.rest=none train.steps=700"
-        )
+def suggestions(data: str) -> Benchmark:
+    changes, first_share, shares = SETTINGS[data]
 
-    first = at_random(FIRST_SHARE)
-    pairs = {share: [at_random(share), Suggested(first.data, first.changes, share=share)] for share in SUGGESTED}
+    def at_random(share: float) -> Cell:
+        return Cell(data, f"{changes} labels.exact={share} labels.rest=none")
+
+    first = at_random(first_share)
+    pairs = {share: [at_random(share), Suggested(first.data, first.changes, share=share)] for share in shares}
 
     def show() -> str:
         rows = [[f"{share:.0%}", *(each.spread("test.mIoU") for each in pair)] for share, pair in pairs.items()]
@@ -50,4 +60,4 @@ def suggestions() -> Benchmark:
 
 
 if __name__ == "__main__":
-    main({"suggestions": suggestions()}, __doc__)
+    main({data: suggestions(data) for data in SETTINGS}, __doc__)

@@ -18,7 +18,9 @@ PAGE = ROOT / "docs" / "settings.md"
 MARK = "<!-- The rest is generated: python tests/test_docs.py -->"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 HEADER = ["Key", "Default", "Meaning"]
-SECTIONS = {name: Settings.model_fields[name].annotation for name in ("data", "labels", "train", "cluster", "tracking")}
+SECTIONS = {
+    name: Settings.model_fields[name].annotation for name in ("data", "labels", "train", "cluster", "tracking", "cost")
+}
 
 
 def shown(value):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from whenabouts.api.demo import demo as demo
     from whenabouts.api.evaluate import evaluate as evaluate
     from whenabouts.api.extract import extract as extract
+    from whenabouts.api.forecast import forecast as forecast
     from whenabouts.api.import_labels import import_labels as import_labels
     from whenabouts.api.predict import predict as predict
     from whenabouts.api.report import report as report
@@ -40,6 +41,7 @@ _HOMES = {
     "demo": "api.demo",
     "train": "api.train",
     "tune": "api.tune",
+    "forecast": "api.forecast",
     "submit": "api.submit",
     "extract": "api.extract",
     "import_labels": "api.import_labels",

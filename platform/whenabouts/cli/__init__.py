@@ -24,6 +24,7 @@ for command in (
     answers.evaluate,
     answers.suggest,
     cluster.tune,
+    cluster.forecast,
     cluster.submit,
     data.extract,
     runs.report,

@@ -34,6 +34,26 @@ def tune(
     typer.echo(f"\nEvery trial is in {out.rstrip('/')}/trials.csv, beside the best job files.")
 
 
+def forecast(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run whose labels and settings are used.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The campaign folder.")],
+    overrides: Annotated[list[str] | None, typer.Argument(metavar="[key=value ...]")] = None,
+) -> None:
+    """Forecast what more clicks or spans would buy, by training on shares of a run's labels.
+
+    Example: `whenabouts forecast runs/first --out runs/more cost.click_seconds=2 cost.span_seconds=12`
+    """
+    with resumable():
+        found = whenabouts.forecast(run, overrides or (), out=out)
+    rows = [
+        [kind, f"{point['share']:g}×", point["hours"], point["score"], f"{point['low']:.1f}–{point['high']:.1f}"]
+        for kind, curve in found["curves"].items()
+        for point in curve["forecast"]
+    ]
+    show_table(["labels", "amount", "hours", found["objective"], "95%"], rows)
+    typer.echo(f"\nThe chart is in {out.rstrip('/')}/forecast.html.")
+
+
 def submit(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="train, tune or extract, in full.")],
     address: Annotated[str, typer.Option(metavar="URL", help="The cluster's dashboard.")] = "http://127.0.0.1:8265",

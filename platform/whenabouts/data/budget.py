@@ -6,7 +6,7 @@ from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from whenabouts.core.rows import Row
 from whenabouts.core.strict_settings import Rate, Share, StrictSettings
@@ -25,6 +25,15 @@ class Budget(StrictSettings):
     """Redraws the click of each row whose span is hidden: evenly, near the middle or near the start."""
     missed: Rate = 0.0
     """The share of those clicks that are moved outside their moment."""
+    videos: float = Field(1.0, gt=0, le=1)
+    """The share of training videos that are used at all. Validation videos are not cut."""
+
+
+def kept_videos(rows: list[Row], share: float, seed: int) -> set[str]:
+    """For one seed, a larger share keeps every video that a smaller one keeps."""
+    videos = sorted({row.video for row in rows})
+    order = np.random.default_rng([seed, 3]).permutation(len(videos))
+    return {videos[index] for index in order[: max(1, round(share * len(videos)))]}
 
 
 def apply_budget(rows: list[Row], budget: Budget, seed: int) -> list[Row]:

@@ -9,7 +9,7 @@ from whenabouts.core.errors import InputError
 from whenabouts.core.progress import collecting_notes, warn
 from whenabouts.core.rows import Row
 from whenabouts.core.strict_settings import StrictSettings
-from whenabouts.data.budget import Budget, apply_budget
+from whenabouts.data.budget import Budget, apply_budget, kept_videos
 from whenabouts.data.corpus import Corpus
 from whenabouts.data.durations import usual_step_seconds, with_durations
 from whenabouts.data.splits import held_out_videos, held_out_videos_of_format_1, warn_of_shared_videos
@@ -108,6 +108,9 @@ def load_dataset(
                 held_out = held_out_videos(train, data.held_out)
             val = [row for row in train if row.video in held_out]
             train, hidden = ([row for row in part if row.video not in held_out] for part in (train, hidden))
+        every_row = train + val + test  # So that runs on any share of the videos use one pack.
+        kept = kept_videos(train, budget.videos, seed)
+        train, hidden = ([row for row in part if row.video in kept] for part in (train, hidden))
         if not any(row.span or row.clip for row in train):
             raise InputError(
                 f"No training row of {data.train} has a label. Check the file, labels.exact and labels.rest."
@@ -116,7 +119,7 @@ def load_dataset(
 
         text = text_encoder(data.text_encoder)
         image_text = ImageTextEncoder(features.origin.encoder) if features.origin and data.similarity else None
-        corpus = Corpus.of(train + val + test, features, text, image_text, preparation)
+        corpus = Corpus.of(every_row, features, text, image_text, preparation)
         for encoder in filter(None, (text, image_text)):
             encoder.check(list(corpus.sentence_index))
     fingerprints["features"] = corpus.videos.fingerprint

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]
+Columns = Sequence[Sequence[float]]
 
 MUTED, BLUE = "#7b8794", "#2563eb"
 STYLE: Any = {
@@ -72,6 +73,19 @@ def bars(title: str, x: str, values: Mapping[str, float]) -> Chart:
     axes = _axes(title, x, "")
     axes.barh(np.arange(len(values)), list(values.values()), color=BLUE, tick_label=list(map(_short, values)))
     axes.invert_yaxis()
+    return _image(axes)
+
+
+@rc_context(STYLE)
+def forecasts(title: str, x: str, y: str, curves: Mapping[str, tuple[Columns, Columns]]) -> Chart:
+    """For each name, the measured (x, y) as dots, and the forecast (x, y, low, high) as a dashed line in a band."""
+    axes = _axes(title, x, y, (6.4, 3.6))
+    for index, (name, (measured, (xs, ys, lows, highs))) in enumerate(curves.items()):
+        axes.scatter(*measured, s=14, color=f"C{index}", label=name)
+        axes.plot(xs, ys, color=f"C{index}", linestyle="--")
+        axes.fill_between(xs, lows, highs, color=f"C{index}", alpha=0.15, linewidth=0)
+    axes.set_xlim(left=0)
+    axes.legend(loc="lower right")
     return _image(axes)
 
 

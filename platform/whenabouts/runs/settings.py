@@ -22,15 +22,16 @@ from whenabouts.methods import DEFAULT_METHOD, METHODS
 from whenabouts.methods.base import Method, TrainSettings
 from whenabouts.models import ModelSettings, model_class
 from whenabouts.runs.compatibility import earlier_defaults
+from whenabouts.runs.cost import CostSettings
 
 Flat = dict[str, Any]
 Overrides = Sequence[str] | Mapping[str, Any]
 
 PATH_KEYS = ("data.train", "data.val", "data.test", "data.features", "data.durations", "data.spans", "train.init")
 NAME_OR_PATH_KEYS = ("data.text_encoder", "method.cluster_encoder")
-SECTIONS = ("data", "labels", "method", "model", "train", "cluster", "tracking")
+SECTIONS = ("data", "labels", "method", "model", "train", "cluster", "tracking", "cost")
 ROW_BY_ROW = ("pfu", "s4tlg", "viga")  # Their stages hold a whole video for each row, so its length must be bounded.
-FREE_SECTIONS = ("cluster.", "tracking.")  # Where a run happens does not change its maths.
+FREE_SECTIONS = ("cluster.", "tracking.", "cost.")  # They do not change a run's maths.
 
 
 class ClusterSettings(StrictSettings):
@@ -73,6 +74,7 @@ class Settings(StrictSettings):
     train: TrainSettings
     cluster: ClusterSettings
     tracking: TrackingSettings
+    cost: CostSettings
     seed: NonNegativeInt = 0
     """Decides the label budget, the first weights, the batches and every other random draw of training."""
     format_version: int = Field(RUN_FORMAT, exclude=True)

@@ -92,7 +92,10 @@ class CampaignFolder:
             before["settings"] = resolve(before["settings"], self.format_version).flat()  # With any newer keys.
             refuse_changes(self.location, *(flatten(each.pop("settings")) | flatten(each) for each in (before, now)))
             refuse_changed_data(self.location, state["fingerprints"], fingerprints)
-        else:
+        self.refuse_foreign_files()
+
+    def refuse_foreign_files(self) -> None:
+        if not self.state():
             refuse_replacing(self.location, (*FILES, TRIALS, "run.json"), "a campaign")
 
     def begin(self, plan: Plan, fingerprints: dict[str, str], notes: list[str], mlflow_run_id: str) -> None:

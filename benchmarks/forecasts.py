@@ -1,0 +1,43 @@
+"""Whether `forecast`, given a quarter of the labelled videos, holds the score of half of them."""
+
+import argparse
+import statistics
+
+import whenabouts
+from harness import RUNS, SEEDS, Cell, table, train
+from whenabouts.data.budget import kept_videos
+from whenabouts.labels.writers import write_rows
+
+KINDS = {"clicks": 0, "spans": 1}
+
+
+def share_of(data: str, share: float) -> str:
+    """As a setting. The half holds the quarter, as it would for someone who went on labelling."""
+    rows, file = whenabouts.read_rows(Cell(data, "").settings(0).data.train), RUNS / data / f"videos={share}.jsonl"
+    kept = kept_videos(rows, share, seed=0)
+    write_rows([row for row in rows if row.video in kept], file)
+    return f"data.train={file} data.test=null"
+
+
+def rows_of(data: str) -> list[list[str]]:
+    quarter, half = Cell(data, share_of(data, 0.25)), share_of(data, 0.5)
+    train(quarter, 0)
+    tracking = {"tracking.uri": f"sqlite:///{RUNS}/mlflow.db"}
+    found = whenabouts.forecast(quarter.folder(0).location.path, tracking, out=RUNS / data / "forecast")
+    rows = []
+    for kind, exact in KINDS.items():
+        curve, truth = found["curves"][kind], Cell(data, f"{half} labels.exact={exact}")
+        now = statistics.mean(point["score"] for point in curve["measured"] if point["share"] == 1)
+        twice = next(point for point in curve["forecast"] if point["share"] == 2)
+        for seed in SEEDS:
+            train(truth, seed)
+        forecast = f"{twice['score']:.1f} ({twice['low']:.1f} to {twice['high']:.1f})"
+        rows.append([f"`{data}`, {kind}", f"{now:.1f}", forecast, truth.spread("val.mIoU")])
+    return rows
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", default=["actions", "cooking"])
+    rows = [row for data in parser.parse_args().only for row in rows_of(data)]
+    print(table(["Validation mIoU", "A quarter", "Forecast for half", "Half"], rows))

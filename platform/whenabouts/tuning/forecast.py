@@ -1,0 +1,105 @@
+"""A campaign over shares of a run's labels, and what its scores say of more labels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import yaml
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.progress import log
+from whenabouts.core.rows import Row
+from whenabouts.io.location import Location
+from whenabouts.labels.writers import encode_rows
+from whenabouts.methods import DEFAULT_METHOD
+from whenabouts.runs.cost import CostSettings
+from whenabouts.runs.data import RunData
+from whenabouts.runs.settings import Flat, Settings
+from whenabouts.scoring.learning_curve import FEWEST_AMOUNTS, extrapolate
+from whenabouts.tuning.folder import CampaignFolder
+from whenabouts.tuning.space import CLICK_LIFT
+
+SPACE, VALIDATION, FORECAST, PAGE = "space.yaml", "validation.jsonl", "forecast.json", "forecast.html"
+SHARES, SEEDS = (1.0, 0.5, 0.25, 0.125), (0, 1, 2)
+MULTIPLES = (1.0, 1.5, 2.0, 3.0, 4.0)
+FEWEST_VIDEOS = 8
+OF_LABEL_FILES = ("train", "val", "test", "durations", "spans", "fps")
+
+
+def campaign_files(dataset: RunData) -> dict[str, bytes]:
+    """The search space and its label files, which hold only what the run's budget let it see."""
+    if not any(row.span or row.clip for row in dataset.val):
+        raise InputError("The run has no validation label to score a forecast on. Train it with data.val.")
+    curves = {
+        "clicks": [row for row in dataset.train if row.span or row.clip],
+        "spans": [row for row in dataset.train if row.span],
+    }
+    for kind in list(curves):
+        if (videos := len({row.video for row in curves[kind]})) < FEWEST_VIDEOS:
+            problem = f"A curve for {kind} needs them in {FEWEST_VIDEOS} training videos, and the run has {videos}."
+            if kind == "clicks":
+                raise InputError(problem)
+            log.info("%s", problem)
+            del curves[kind]
+    space = {
+        "objective": "val.mIoU" if any(row.span for row in dataset.val) else CLICK_LIFT,
+        "settings": {"data.val": VALIDATION},
+        "variants": {kind: {"data.train": f"{kind}.jsonl", "labels.exact": int(kind == "spans")} for kind in curves},
+        "space": {"labels.videos": {"grid": list(SHARES)}},
+        "seeds": list(SEEDS),
+    }
+    files = {f"{kind}.jsonl": rows for kind, rows in curves.items()} | {VALIDATION: dataset.val}
+    return {name: _label_file(rows) for name, rows in files.items()} | {SPACE: yaml.safe_dump(space).encode()}
+
+
+def campaign_job(run: Settings) -> Flat:
+    """The run's settings, less its labels. Only the default method learns from clicks and from spans alike."""
+    left_out = ["labels.", "seed", *(f"data.{key}" for key in OF_LABEL_FILES)]
+    if run.method.name != DEFAULT_METHOD:
+        log.info("The forecast is for the default method and model, not for %s.", run.method.name)
+        left_out += ["method.", "model.", "train."]
+    return {key: value for key, value in run.flat().items() if not key.startswith(tuple(left_out))}
+
+
+def summary(folder: CampaignFolder, cost: CostSettings) -> dict[str, Any]:
+    """The content of `forecast.json`."""
+    space, notes = folder.space(), []
+    measured: dict[str, list[dict[str, Any]]] = {kind: [] for kind in space.variants}
+    for trial in folder.trials():
+        cell = space.cells()[trial.cell]
+        if trial.status != "finished":
+            notes.append(f"The trial of {cell.name} failed, and is left out: {trial.note}")
+            continue
+        for run, score in zip(folder.runs(trial.number), trial.scores, strict=True):
+            labels = run.result()["labels"]
+            point = {"share": cell.columns["labels.videos"], "hours": cost.hours(labels), "score": score}
+            measured[cell.columns["variant"]].append(point)
+    validation_hours = cost.validation_hours(labels)
+    curves = {kind: _curve(points, validation_hours, space.objective) for kind, points in measured.items() if points}
+    return {
+        "objective": space.objective,
+        "cost": cost.model_dump(),
+        "validation_hours": validation_hours,
+        "curves": curves,
+        "notes": notes + folder.state()["notes"],
+    }
+
+
+def _curve(points: list[dict[str, Any]], validation_hours: float, objective: str) -> dict[str, Any]:
+    if len({point["share"] for point in points}) < FEWEST_AMOUNTS:
+        return {"measured": points, "forecast": []}
+    hours_R, score_R = np.array([(point["hours"] - validation_hours, point["score"]) for point in points]).T
+    all_hours = float(hours_R.max() / max(point["share"] for point in points))
+    score_A3 = extrapolate(hours_R, score_R, all_hours * np.array(MULTIPLES), len(SEEDS))
+    if objective != CLICK_LIFT:
+        score_A3 = score_A3.clip(0, 100)
+    forecast = [
+        {"share": share, "hours": validation_hours + share * all_hours, "score": score, "low": low, "high": high}
+        for share, (score, low, high) in zip(MULTIPLES, score_A3.tolist(), strict=True)
+    ]
+    return {"measured": points, "forecast": forecast}
+
+
+def _label_file(rows: list[Row]) -> bytes:
+    plain = [replace(row, confidence=None, pseudo_start=None, pseudo_end=None) for row in rows]
+    return encode_rows(plain, Location.of(VALIDATION))
