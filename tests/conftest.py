@@ -11,7 +11,7 @@ from helpers import QUICK, job
 from whenabouts.data.synthetic import Sizes, write_synthetic
 from whenabouts.io.location import Location
 
-pytest_plugins = ["servers"]
+pytest_plugins = ["browser", "servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)

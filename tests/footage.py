@@ -7,10 +7,10 @@ import av
 import numpy as np
 
 
-def write_video(path, shades, rotation=0):
+def write_video(path, shades, rotation=0, codec="mpeg4"):
     """`shades` maps each frame's time to its brightness. The top left quarter of each frame is white."""
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("mpeg4", rate=10, width=64, height=32, bit_rate=10**6)
+        stream = container.add_stream(codec, rate=10, width=64, height=32, bit_rate=10**6)
         if rotation:
             stream.set_display_rotation(rotation)
         for time, shade in shades.items():

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from whenabouts.api.check_data import check_data as check_data
     from whenabouts.api.demo import demo as demo
     from whenabouts.api.evaluate import evaluate as evaluate
+    from whenabouts.api.export_labels import export_labels as export_labels
     from whenabouts.api.extract import extract as extract
     from whenabouts.api.forecast import forecast as forecast
     from whenabouts.api.import_labels import import_labels as import_labels
     from whenabouts.api.predict import predict as predict
     from whenabouts.api.report import report as report
     from whenabouts.api.search import search as search
+    from whenabouts.api.serve import serve as serve
     from whenabouts.api.submit import submit as submit
     from whenabouts.api.suggest import suggest as suggest
     from whenabouts.api.train import train as train
@@ -45,6 +47,7 @@ _HOMES = {
     "submit": "api.submit",
     "extract": "api.extract",
     "import_labels": "api.import_labels",
+    "export_labels": "api.export_labels",
     "check_data": "api.check_data",
     "Video": "runs.predictor",
     "predict": "api.predict",
@@ -54,6 +57,7 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "report": "api.report",
     "suggest": "api.suggest",
+    "serve": "api.serve",
     "ui": "tracking.ui",
     "Predictor": "runs.predictor",
     "Model": "models.base",

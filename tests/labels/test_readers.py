@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 
 import pyarrow as pa
@@ -101,10 +102,10 @@ def test_rows_may_share_an_id_as_answers_to_one_query(read):
 
 @pytest.mark.parametrize(
     ("header", "meant"),
-    [("strat", "start"), ("startTime", "start"), ("End time", "end"), ("glances", "glance"), ("click", "glance")],
+    [("strat", "start"), ("Start (min)", "start"), ("clip end", "end"), ("glances", "glance")],
 )
 def test_a_near_miss_does_not_leave_a_row_unlabelled(read, header, meant):
-    with pytest.raises(InputError, match=f"line 2: '{header}' is not a known column.*Did you mean {meant}"):
+    with pytest.raises(InputError, match=f"line 2: '{re.escape(header)}' is not a known column.*Did you mean {meant}"):
         read(f"video,query,{header}\nv,q,3")
 
 
@@ -114,15 +115,15 @@ def test_a_near_miss_beside_a_label_is_a_warning(read, caplog):
 
 
 def test_other_columns_are_ignored_in_silence(read, caplog):
-    rows = read(f"{HEADER},start_frame,gender,status\nv,q,,,30,f,done")
-    assert (rows, caplog.text) == ([Row("0", "v", "q")], "")
+    rows = read(f"{HEADER},start_frame,gender,status\nv,q,1,2,30,f,done")
+    assert (rows, caplog.text) == ([Row("0", "v", "q", start=1, end=2)], "")
 
 
 MISTAKES = [
     ("", "has no rows"),
     (f"{HEADER}\n", "has no rows"),
     ("v,opens the door,1,2\n", "has no header"),
-    ("video,sentence\nv,q", "line 2: there is no query column .*'sentence'"),
+    ("video,Satz\nv,q", "line 2: there is no query column .*'Satz'.*--column query="),
     ("video,query,start,Start\nv,q,1,2", "line 1: 'start' and 'Start' are the same column"),
     (f'Title\n{HEADER}\nv,"two\nlines",1,2\n\nv,q,1,', "line 6: there is a start without an end"),
     (f"{HEADER}\nv,q,,2", "line 2: there is an end without a start"),
@@ -142,7 +143,7 @@ MISTAKES = [
     (jsonl({"glance_end": 2}), "line 1: there is a glance_end without a glance"),
     (jsonl({"glance": 3, "glance_end": 2}), "line 1: glance_end 2 is before glance 3"),
     (jsonl({"id": 1}, {"id": "1", "video": "w"}), "line 2: id '1' is also the id of line 1, which has another video"),
-    (jsonl({"id": 1}, {"query": "r"}), "line 2: id '1' is also the id of line 1, which has another query"),
+    (jsonl({"id": 1}, {"id": 1, "query": "r"}), "line 2: id '1' is also the id of line 1, which has another query"),
     (jsonl({}) + '{"video": "v", "que', "line 2: this is not valid JSON"),
     ("# exported today\n" + jsonl({}), "line 1: this is not valid JSON"),
     ('["v", "q"]\n["w", "q"]', "has no header"),

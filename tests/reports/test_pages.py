@@ -5,7 +5,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import whenabouts
 from helpers import QUICK
@@ -31,25 +30,20 @@ def runs(data, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def opened():
-    """Opens a page, and fails on anything that it fetches, runs or cannot draw."""
-    if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
-        browser = playwright.chromium.launch(executable_path=program, args=offline)
+def opened(browser):
+    """Opens a page on a narrow window, and fails on anything that it fetches, runs or cannot draw."""
 
-        def open_page(file):
-            page, events = browser.new_page(viewport={"width": 420, "height": 800}), []
-            for event in ("request", "dialog", "pageerror", "console"):
-                page.on(event, lambda what: events.append(getattr(what, "url", what)))
-            page.goto(file.as_uri())
-            assert events == [file.as_uri()]
-            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-            assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-            return page
+    def open_page(file):
+        page, events = browser.new_page(viewport={"width": 390, "height": 800}), []
+        for event in ("request", "dialog", "pageerror", "console"):
+            page.on(event, lambda what: events.append(getattr(what, "url", what)))
+        page.goto(file.as_uri())
+        assert events == [file.as_uri()]
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        return page
 
-        yield open_page
+    return open_page
 
 
 def test_a_runs_page_shows_its_scores_and_keeps_sentences_as_text(runs, opened, tmp_path):

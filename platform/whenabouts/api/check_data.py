@@ -1,7 +1,7 @@
 """What labels and features hold, and what would stop a run, before any training."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -27,6 +27,8 @@ def check_data(
     fps: float | None = None,
     step_seconds: float | None = None,
     window_seconds: float | None = None,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
 ) -> dict[str, Any]:
     """Counts the rows by kind, and lists `repairs`, `warnings`, and the `problems` that would stop a run."""
     report: dict[str, Any] = {}
@@ -42,7 +44,9 @@ def check_data(
         return [row if row.duration else replace(row, duration=lengths[row.video]) for row in rows]
 
     with collecting_notes(quietly=True) as warnings:
-        loaded = load_labels(labels, Hints(fps), durations, with_video_durations)
+        loaded = load_labels(
+            labels, Hints(fps, columns=columns or {}, time_unit=time_unit), durations, with_video_durations
+        )
         warn_of_pseudo_labels(loaded)
     rows, kinds = loaded.rows, Counter(map(_kind, loaded.rows))
     counts = {"rows": len(rows), "queries": len(by_query(rows)), "videos": len({row.video for row in rows})}

@@ -1,6 +1,6 @@
 """Scores any system's predictions against a label file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from whenabouts.core.progress import log
 from whenabouts.io.location import Location, PathLike
@@ -17,13 +17,16 @@ def evaluate(
     against: PathLike | None = None,
     fps: float | None = None,
     durations: Sequence[PathLike] = (),
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
 ) -> Scores:
     """Scores in percent, over every query in `labels` that has an exact span. Predictions are matched by id.
 
-    `against` is another system's predictions, and adds the gain over them. `fps` and `durations` are as for
-    `import_labels`.
+    `against` is another system's predictions, and adds the gain over them. The other arguments describe `labels`,
+    as for `import_labels`.
     """
-    loaded, file = load_labels(labels, Hints(fps), durations), Location.of(predictions)
+    hints = Hints(fps, columns=columns or {}, time_unit=time_unit)
+    loaded, file = load_labels(labels, hints, durations), Location.of(predictions)
     other = None if against is None else Location.of(against)
     warn_of_pseudo_labels(loaded)
     scores = score_predictions(loaded, file, other)

@@ -1,32 +1,41 @@
 """Any supported label file to native rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 
+from whenabouts.core.errors import InputError
 from whenabouts.core.progress import log
 from whenabouts.core.rows import Row
-from whenabouts.io.location import PathLike
+from whenabouts.io.location import Location, PathLike, listed
 from whenabouts.io.outputs import OutputFile
 from whenabouts.labels.loading import load_labels
+from whenabouts.labels.readers import label_files
 from whenabouts.labels.readers.source import Hints
 from whenabouts.labels.writers import encode_rows
 
 
 def import_labels(
-    file: PathLike,
+    file: PathLike | Sequence[PathLike],
     out: PathLike,
     *,
     durations: Sequence[PathLike] = (),
     fps: float | None = None,
     fields: Sequence[str] = (),
     glances: bool = False,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    split: str | None = None,
 ) -> list[Row]:
-    """Writes any supported label file as native rows, with its times unrepaired, and returns them.
+    """Writes any supported label file, or a folder or list of them, as native rows, and returns those.
 
-    `durations` are CSV files of video lengths. `fps` is the frame rate of a Label Studio timeline. `fields` names the
-    ELAN tiers or VIA attributes that hold the sentences. With `glances`, ELAN's intervals are clips and not spans.
+    `durations` are tables of video lengths. `fields` names the ELAN tiers or VIA attributes that hold the sentences.
+    With `glances`, ELAN's intervals are clips and not spans. `read_rows` has the other arguments.
     """
-    output = OutputFile.of(out, [file, *durations])
-    labels = load_labels(file, Hints(fps, tuple(fields), glances), durations)
+    target = Location.of(out)
+    if any(target.path.startswith(f"{Location.of(each).path}/") for each in listed(file)):
+        raise InputError(f"--out {target} lies in a folder that is read, where it would be read too. Put it elsewhere.")
+    output = OutputFile.of(out, chain(label_files(file), durations))
+    labels = load_labels(file, Hints(fps, tuple(fields), glances, columns or {}, time_unit, split), durations)
     for kind, count in labels.repairs.items():
         log.warning("%s: training will find %d %s.", labels.file, count, kind)
     output.write(encode_rows(labels.given, output.location))

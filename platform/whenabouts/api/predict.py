@@ -1,6 +1,6 @@
 """A run's answers to the queries of a label file, or to sentences about a raw video."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 from whenabouts.core.errors import InputError
@@ -10,6 +10,8 @@ from whenabouts.io.location import Location, PathLike
 from whenabouts.io.outputs import Input, OutputFile
 from whenabouts.labels.loading import load_labels
 from whenabouts.labels.predictions import encode_predictions, qvhighlights_line
+from whenabouts.labels.readers import label_files
+from whenabouts.labels.readers.source import Hints
 from whenabouts.models.inference import RANKED_SPANS
 from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.predictor import Predictor
@@ -26,13 +28,16 @@ def predict(
     *,
     top_k: int | None = None,
     qvhighlights: bool = False,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
 ) -> list[Prediction]:
     """The answer to each query in a label file, with 5 spans by default, also written to `out` if given.
 
-    With `qvhighlights`, `out` is that benchmark's submission file, and the default is its 10 spans.
+    With `qvhighlights`, `out` is that benchmark's submission file, and the default is its 10 spans. `columns` and
+    `time_unit` describe `queries`, as for `read_rows`.
     """
-    output = _output(out, run, chain([queries], feature_files(features)))
-    rows = load_labels(queries, use_times=False).rows
+    output = _output(out, run, chain(label_files(queries), feature_files(features)))
+    rows = load_labels(queries, Hints(columns=columns or {}, time_unit=time_unit, needs_times=False)).rows
     usual_k = MOST_SPANS if qvhighlights else RANKED_SPANS
     predictions = Predictor(run).predict(rows, features, top_k=usual_k if top_k is None else top_k)
     if output and qvhighlights:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli import answers, cluster, data, runs
+from whenabouts.cli import answers, cluster, data, runs, serve
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.core.progress import log
 
@@ -29,6 +29,7 @@ for command in (
     data.extract,
     runs.report,
     runs.ui,
+    serve.serve,
 ):
     app.command()(command)
 app.add_typer(data.app, name="data")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli.common import AsJson, Durations, Fps, positive, show_table
+from whenabouts.cli.common import AsJson, Columns, Durations, Fps, TimeUnit, positive, show_table, table_options
 from whenabouts.core.errors import InputError
 from whenabouts.core.rows import Prediction
 
@@ -21,6 +21,8 @@ def predict(
     out: Annotated[str | None, typer.Option(metavar="FILE", help="The prediction rows to write, as JSONL.")] = None,
     top_k: Annotated[int | None, typer.Option(min=1, help="Spans for each query. Unset, 5.")] = None,
     qvhighlights: Annotated[bool, typer.Option("--qvhighlights", help="Write that benchmark's submission.")] = False,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
     as_json: AsJson = False,
 ) -> None:
     """Find the moment that each sentence describes, in a raw video or in features.
@@ -35,7 +37,9 @@ def predict(
     if video and sentences and not (queries or features):
         predictions = predict_in_video(run, video, sentences, out or None, top_k)
     elif queries and features and not (video or sentences):
-        predictions = whenabouts.predict(run, queries, features, out, top_k=top_k, qvhighlights=qvhighlights)
+        predictions = whenabouts.predict(
+            run, queries, features, out, top_k=top_k, qvhighlights=qvhighlights, **table_options(column, time_unit)
+        )
     else:
         raise InputError("Give either --video FILE and sentences, or --queries ROWS and --features PATH.")
     if as_json:
@@ -91,10 +95,14 @@ def evaluate(
     against: Annotated[str | None, typer.Option(metavar="FILE", help="Another system's, to compare with.")] = None,
     durations: Durations = None,
     fps: Fps = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
     as_json: AsJson = False,
 ) -> None:
     """Score any system's predictions, in percent."""
-    scores = whenabouts.evaluate(labels, predictions, against=against, fps=fps, durations=durations or ())
+    scores = whenabouts.evaluate(
+        labels, predictions, against=against, fps=fps, durations=durations or (), **table_options(column, time_unit)
+    )
     if as_json:
         typer.echo(json.dumps(scores))
     else:

@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from whenabouts.core.errors import InputError
+
 JobAndOverrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[JOB.yaml] [key=value ...]", help="A job file, then settings that override it."),
@@ -24,7 +26,18 @@ def positive(value: float | None) -> float | None:
 
 
 Durations = Annotated[list[str] | None, typer.Option(metavar="CSV", help="Video lengths, for labels that give none.")]
-Fps = Annotated[float | None, typer.Option(callback=positive, help="The frame rate of a Label Studio timeline.")]
+Fps = Annotated[float | None, typer.Option(callback=positive, help="For frames, timecodes and Label Studio timelines.")]
+Columns = Annotated[
+    list[str] | None, typer.Option("--column", metavar="OURS=THEIRS", help="A table's header for one of our columns.")
+]
+TimeUnit = Annotated[str | None, typer.Option(metavar="s|ms|frames", help="Of a table's times. Unset, seconds.")]
+
+
+def table_options(columns: list[str] | None, time_unit: str | None) -> dict[str, Any]:
+    if lacking := [each for each in columns or [] if "=" not in each]:
+        raise InputError(f"--column {lacking[0]}: write our name and then yours, as in query=narration.")
+    return {"columns": dict(each.split("=", 1) for each in columns or []), "time_unit": time_unit}
+
 
 RECALLS = ("R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
 INTERRUPTED = 130

@@ -6,25 +6,64 @@ from typing import Annotated
 import typer
 
 import whenabouts
-from whenabouts.cli.common import AsJson, Durations, Fps, positive, resumable, show_table
+from whenabouts.cli.common import (
+    AsJson,
+    Columns,
+    Durations,
+    Fps,
+    TimeUnit,
+    positive,
+    resumable,
+    show_table,
+    table_options,
+)
 
 MOST_SHOWN = 50
 
-app = typer.Typer(no_args_is_help=True, help="Import and check label files.")
+app = typer.Typer(no_args_is_help=True, help="Import, export and check label files.")
 
 
 @app.command("import")
 def import_labels(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="A benchmark's labels, a tool's export or a table.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Tables, exports or benchmarks, or folders.")],
     out: Annotated[str, typer.Option(metavar="ROWS", help="The .jsonl, .csv or .parquet file to write.")],
     durations: Durations = None,
     fps: Fps = None,
     field: Annotated[list[str] | None, typer.Option(help="An ELAN tier or VIA attribute to read.")] = None,
     glances: Annotated[bool, typer.Option("--glances", help="ELAN's intervals are clips, not spans.")] = False,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="For a file with several splits or sheets.")] = None,
 ) -> None:
-    """Turn any supported label file into native rows."""
-    rows = whenabouts.import_labels(file, out, durations=durations or (), fps=fps, fields=field or (), glances=glances)
+    """Turn any supported label files into native rows."""
+    rows = whenabouts.import_labels(
+        files,
+        out,
+        durations=durations or (),
+        fps=fps,
+        fields=field or (),
+        glances=glances,
+        split=split,
+        **table_options(column, time_unit),
+    )
     typer.echo(f"Wrote {len(rows)} rows about {len({row.video for row in rows})} videos to {out}")
+
+
+@app.command("export")
+def export_labels(
+    rows: Annotated[str, typer.Argument(metavar="ROWS", help="Label rows, pseudo-labels or predictions.")],
+    to: Annotated[str, typer.Option(metavar="label-studio|elan|vtt", help="The tool.")],
+    out: Annotated[str, typer.Option(metavar="PATH", help="A file for Label Studio, and else a folder.")],
+    fps: Annotated[
+        float | None, typer.Option(callback=positive, help="Gives Label Studio a timeline in frames.")
+    ] = None,
+    media: Annotated[
+        str | None, typer.Option(help="Where the tool finds a video, as in s3://bucket/{video}.mov")
+    ] = None,
+) -> None:
+    """Write rows for another tool. `data import` reads them back."""
+    found = whenabouts.export_labels(rows, to, out, fps=fps, media=media)
+    typer.echo(f"Wrote {len(found)} rows about {len({row.video for row in found})} videos to {out}")
 
 
 @app.command()
@@ -35,11 +74,19 @@ def check(
     fps: Fps = None,
     step_seconds: Annotated[float | None, typer.Option(callback=positive, help="As data.step_seconds.")] = None,
     window_seconds: Annotated[float | None, typer.Option(callback=positive, help="As data.window_seconds.")] = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
     as_json: AsJson = False,
 ) -> None:
     """Count labels, repairs and problems, before any training. Problems give a non-zero exit."""
     report = whenabouts.check_data(
-        labels, features, durations=durations or (), fps=fps, step_seconds=step_seconds, window_seconds=window_seconds
+        labels,
+        features,
+        durations=durations or (),
+        fps=fps,
+        step_seconds=step_seconds,
+        window_seconds=window_seconds,
+        **table_options(column, time_unit),
     )
     if as_json:
         typer.echo(json.dumps(report))

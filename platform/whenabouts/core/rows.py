@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
 _EXTENSION = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
+MOST_CONFIDENCE = 0.999  # A confidence of 1 marks a span that a person gave or accepted.
 UNCHANGED_SECONDS = 0.011  # A spreadsheet may save a time with two decimals.
 
 

@@ -20,9 +20,9 @@ from whenabouts.features.preparation import Preparation
 from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing
 from whenabouts.io.cache import digest
-from whenabouts.io.location import Location, listed
+from whenabouts.io.location import listed
 from whenabouts.labels.loading import Labels, fingerprinted, load_labels, warn_of_pseudo_labels
-from whenabouts.labels.readers.source import Hints
+from whenabouts.labels.readers.source import Hints, TimeUnit
 from whenabouts.labels.repair import clipped, has_empty_span, with_spans
 
 SPLITS = ("train", "val", "test")
@@ -31,13 +31,13 @@ SPLITS = ("train", "val", "test")
 class DataSettings(StrictSettings):
     """The `data.*` settings: a run's labels, features and text encoder."""
 
-    train: str
-    """The training labels."""
+    train: str | list[str]
+    """The training labels: a file, a folder of them, or a list."""
     features: str | list[str]
     """A folder or HDF5 file of per-video features. A list of them is joined side by side."""
-    val: str | None = None
+    val: str | list[str] | None = None
     """The labels that epochs are chosen on. Unset, some training videos are held out."""
-    test: str | None = None
+    test: str | list[str] | None = None
     """Labels that are scored once, at the end."""
     durations: str | list[str] = Field([])
     """CSV files of video lengths, for labels that give none, such as Charades-STA's."""
@@ -56,7 +56,14 @@ class DataSettings(StrictSettings):
     labelled_share: float = Field(0.98, gt=0, le=1)
     """Of the times that a sentence of the labels happens in a video, the share that has a row. See `presence`."""
     fps: PositiveFloat | None = None
-    """The frame rate of the labelling set-up, for Label Studio's timeline labels."""
+    """The frame rate of timecodes, of frame numbers, and of Label Studio's timeline labels."""
+    columns: dict[str, str] = Field({})
+    """The tables' own headers for our columns, as in `{query: narration}`."""
+    time_unit: TimeUnit | None = None
+    """The unit of the tables' times, where their headers name none. Unset, seconds."""
+
+    def hints(self, format_version: int) -> Hints:
+        return Hints(self.fps, columns=self.columns, time_unit=self.time_unit, as_format_1=format_version == 1)
 
     @property
     def timing(self) -> Timing:
@@ -89,7 +96,7 @@ def load_dataset(
     """
     with collecting_notes() as notes:
         features = Features(data.features, data.timing)
-        labels = {name: _load(path, data, features) for name in SPLITS if (path := getattr(data, name))}
+        labels = {name: _load(path, data, features, format_version) for name in SPLITS if (path := getattr(data, name))}
         fingerprints = {name: digest(each.content) for name, each in labels.items()}
         hidden = _usable(labels["train"], format_version)
         train = apply_budget(hidden, budget, seed)
@@ -128,8 +135,9 @@ def load_dataset(
     return Dataset(train, val, test, corpus, features.origin, *timing, repairs, fingerprints, notes), hidden
 
 
-def _load(path: str, data: DataSettings, features: Features) -> Labels:
-    labels = load_labels(path, Hints(data.fps), listed(data.durations), partial(with_durations, features=features))
+def _load(path: str | list[str], data: DataSettings, features: Features, format_version: int) -> Labels:
+    hints = data.hints(format_version)
+    labels = load_labels(path, hints, listed(data.durations), partial(with_durations, features=features))
     warn_of_pseudo_labels(labels)
     for kind, count in labels.repairs.items():
         warn(f"{labels.file} has {count} {kind}.")
@@ -148,7 +156,7 @@ def _with_durations_of(train: list[Row], rows: list[Row]) -> list[Row]:
     return [replace(row, duration=durations.get(row.video)) for row in rows]
 
 
-def _with_reviewed_spans(train: list[Row], filled: list[Row], file: Location, format_version: int) -> list[Row]:
+def _with_reviewed_spans(train: list[Row], filled: list[Row], file: str, format_version: int) -> list[Row]:
     unreviewed = [row for row in filled if row.is_pseudo_label]
     if unreviewed and format_version == 1:
         warn(f"{file}: {len(unreviewed)} pseudo-labels count as exact spans, as they did when this run began.")

@@ -54,6 +54,9 @@ class WordVectors(ABC):
         }
         warn_of_unknown_text(self.file, shares)
 
+    def load(self) -> None:
+        self.look_up({"a"})
+
 
 class GloVe(WordVectors):
     """The word vectors of a GloVe text file, in which each line is a word and its numbers."""

@@ -32,6 +32,9 @@ class TextEncoder(Protocol):
     def check(self, sentences: list[str]) -> None:
         """Warns of sentences that lie outside its vocabulary."""
 
+    def load(self) -> None:
+        """Loads now what the first sentence that is not cached would."""
+
 
 def text_encoder(name: str) -> TextEncoder:
     return GloVe(name) if name.endswith(".txt") or Path(name).is_file() else SentenceEncoder(name)
@@ -62,6 +65,9 @@ class CachedEncoder(ABC):
         distinct = sorted(set(sentences))
         shares = [entry["unknown"].item() for entry in self._entries(distinct)]
         warn_of_unknown_text(self.name, dict(zip(distinct, shares, strict=True)), self.advice)
+
+    def load(self) -> None:
+        self._tokenizer()
 
     def _entries(self, sentences: list[str]) -> Iterator[Entry]:
         cache = TextCache(f"sentences-{self.identity}")

@@ -38,6 +38,16 @@ class Footage:
             yield _upright(shown)
             step += 1
 
+    def stated_duration(self) -> float | None:
+        """From the header alone."""
+        import av
+
+        try:
+            with self.file.open() as source, av.open(source, "r", options=ONLY_THIS_FILE) as container:
+                return container.duration / av.time_base if container.duration else None
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(f"{self.file} cannot be decoded: {error.strerror or error}.") from error
+
     def stills(self, times: list[float]) -> list[Any]:
         """For each time, the first frame from then on, or else the last frame."""
         stills = []

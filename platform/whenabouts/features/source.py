@@ -51,9 +51,11 @@ class Features:
         """A value that changes whenever the video's features do, and costs no reading."""
         return [container.stamp(name) for container, name in self._entries(video)]
 
-    def duration(self, video: str) -> float | None:
+    def duration(self, video: str, steps: int | None = None) -> float | None:
         record = self.record(video)
-        return record.duration if record else self.timing.duration(len(self.read(video)))
+        if record or not self.timing.step_seconds:
+            return record.duration if record else None
+        return self.timing.duration(steps or len(self.read(video)))
 
     def record(self, video: str) -> Extracted | None:
         return Extracted.read(self._first, self.stored_name(video)) if self._extracted_as else None

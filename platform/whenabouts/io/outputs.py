@@ -24,7 +24,7 @@ class OutputFile:
     location: Location
 
     @classmethod
-    def of(cls, out: PathLike, inputs: Iterable[Input]) -> Self:
+    def of(cls, out: Input, inputs: Iterable[Input]) -> Self:
         """Refuses a folder, and any of `inputs` under any name. `inputs` is read only if the file exists."""
         file = Location.of(out)
         if file.is_folder():
@@ -66,10 +66,20 @@ def _holds(file: Location, content: bytes) -> bool:
     return file.exists() and file.info().size == len(content) and file.read_bytes() == content
 
 
-def _keep(file: Location) -> Location:
+def keep_copy(file: Location) -> None:
+    """For a file that is about to be changed in place."""
+    (backup := _backup_of(file)).write_bytes(file.read_bytes())
+    log.warning("%s is written again in our own layout. As it was, it is kept as %s.", file, backup)
+
+
+def _backup_of(file: Location) -> Location:
     name = PurePath(file.name)
     backups = (file.parent / f"{name.stem}.backup-{number}{name.suffix}" for number in count(1))
-    backup = next(each for each in backups if not each.exists())
+    return next(each for each in backups if not each.exists())
+
+
+def _keep(file: Location) -> Location:
+    backup = _backup_of(file)
     try:
         file.filesystem.move(file.path, backup.path)
     except OSError as error:

@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 
 from whenabouts.core.progress import warn
 from whenabouts.core.rows import Row
-from whenabouts.io.location import Location, PathLike
+from whenabouts.io.location import PathLike
 from whenabouts.labels.plausibility import check_durations, check_units
-from whenabouts.labels.readers import read_records
+from whenabouts.labels.readers import LabelPaths, name_of, read_records
 from whenabouts.labels.readers.durations import with_listed_durations
 from whenabouts.labels.readers.native import to_rows
 from whenabouts.labels.readers.source import Hints
@@ -19,7 +19,7 @@ from whenabouts.labels.repair import clipped, repair
 class Labels:
     """A label file's rows, as read and as repaired."""
 
-    file: Location
+    file: str
     as_read: list[Row]
     given: list[Row]
     """With their durations, and every time as the file has it."""
@@ -42,23 +42,21 @@ def fingerprinted(rows: list[Row]) -> list[tuple[object, ...]]:
 
 
 def load_labels(
-    path: PathLike,
+    path: LabelPaths,
     hints: Hints | None = None,
     durations: Sequence[PathLike] = (),
     with_video_durations: Callable[[list[Row]], list[Row]] = list,
-    *,
-    use_times: bool = True,
 ) -> Labels:
-    """Reads, checks and repairs a label file, for every command. One that needs only queries does not `use_times`.
+    """Reads, checks and repairs a label file, for every command.
 
     Durations come from the file, then from the tables in `durations`, then from `with_video_durations`.
     """
-    file = Location.of(path)
-    as_read = to_rows(read_records(file, hints))
+    file = name_of(path)
+    as_read = to_rows(read_records(path, hints))
     rows = with_listed_durations(as_read, durations)
     check_durations(rows, file)
     rows = with_video_durations(rows)
-    if use_times:
+    if hints is None or hints.needs_times:
         check_units(rows, file)
     return Labels(file, as_read, rows, *repair(rows))
 

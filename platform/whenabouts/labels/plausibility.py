@@ -16,11 +16,15 @@ def differs(seconds: float, duration: float, slack_seconds: float = SLACK_SECOND
     return abs(seconds - duration) > max(slack_seconds, SLACK_SHARE * duration)
 
 
+def is_length_of_span(seconds: float, start: float, end: float) -> bool:
+    return math.isclose(seconds, end - start, rel_tol=0.01, abs_tol=0.1)
+
+
 def check_durations(rows: list[Row], file: object) -> None:
     """Refuses a `duration` column that holds the length of each span, and warns where a video has two durations."""
     timed = [(*row.span, row.duration) for row in rows if row.span and row.duration]
-    late = [(end - start, duration) for start, end, duration in timed if start > SLACK_SECONDS]
-    lengths = sum(math.isclose(length, duration, rel_tol=0.01, abs_tol=0.1) for length, duration in late)
+    late = [(duration, start, end) for start, end, duration in timed if start > SLACK_SECONDS]
+    lengths = sum(is_length_of_span(*times) for times in late)
     if lengths >= FEWEST_ROWS and 2 * lengths > len(late):
         raise InputError(
             f"{file}: duration is end minus start in {lengths} of {len(late)} rows, so it is the length of each span. "
@@ -36,7 +40,8 @@ def check_units(rows: list[Row], file: object) -> None:
         ratios = _ratios_past_the_end(rows, column)
         if len(ratios) >= FEWEST_ROWS and 2 * len(ratios) > len(_times(rows, column)) and max(ratios) > 2:
             unit = "milliseconds" if max(ratios) > MOST_FRAMES_A_SECOND else "frames"
-            cause = f"It is probably in {unit}. Give every time in seconds."
+            option = "ms" if unit == "milliseconds" else "frames, with --fps or data.fps"
+            cause = f"It is probably in {unit}. If so, set --time-unit or data.time_unit to {option}."
             if unit == "frames" and _with_two_durations(rows):
                 cause = "The duration column probably holds the length of each moment. It must be the video's."
             raise InputError(f"{file}: {column} is past the end of its video in {len(ratios)} rows. {cause}")

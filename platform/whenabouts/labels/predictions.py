@@ -7,9 +7,9 @@ from dataclasses import asdict
 
 from whenabouts.core.rows import Prediction, Row
 from whenabouts.io.location import Location, PathLike
-from whenabouts.labels.readers import read_records, values
+from whenabouts.labels.readers import entries, read_records, values
 from whenabouts.labels.readers.native import Value, read_cell, to_rows
-from whenabouts.labels.readers.source import Record
+from whenabouts.labels.readers.source import Record, Source
 
 Span = tuple[float, float, float]
 
@@ -52,14 +52,22 @@ def write_predictions(predictions: Iterable[Prediction], path: PathLike | Locati
 
 def read_predictions(path: PathLike | Location) -> list[Prediction]:
     """One prediction for each id. Spans keep the file's order, which is their rank whatever their scores."""
-    records = read_records(path)
+    records = entries(Source.of(path))[1]
     spans_key = next((key for key in _LAYOUTS if any(key in record.cells for record in records)), None)
     if spans_key is None:
+        records = read_records(path)
         predictions = [_from_label(row) for row in to_rows(records)]
     else:
         predictions = [_from_ranked(record, number, spans_key) for number, record in enumerate(records)]
     _refuse_repeats(records, predictions)
     return predictions
+
+
+def holds_predictions(file: Location) -> bool:
+    """Whether the file's first line is a prediction row."""
+    with file.open() as content:
+        first_line = content.read(2**20).partition(b"\n")[0]
+    return first_line.endswith((b"}", b"}\r")) and any(f'"{key}"'.encode() in first_line for key in _LAYOUTS)
 
 
 def _from_label(row: Row) -> Prediction:

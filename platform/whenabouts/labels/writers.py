@@ -22,25 +22,31 @@ def write_rows(rows: Iterable[Row], path: PathLike | Location) -> None:
     location.write_bytes(encode_rows(rows, location))
 
 
-def encode_rows(rows: Iterable[Row], file: Location, blanks: Sequence[str] = ()) -> bytes:
+def encode_rows(
+    rows: Iterable[Row], file: Location, blanks: Sequence[str] = (), others: Records | None = None
+) -> bytes:
     """Rows as JSONL, CSV or Parquet, by the extension of `file`.
 
-    JSONL leaves out what a row lacks, but for the columns in `blanks`, which are there to be filled in.
+    JSONL leaves out what a row lacks, but for the columns in `blanks`, which are there to be filled in. `others`
+    are each row's further columns.
     """
     encode = _ENCODERS.get(PurePath(file.name).suffix.lower())
     if encode is None:
         raise InputError(f"Cannot tell which format to write to {file}. End its name in {', '.join(_ENCODERS)}.")
     records = [{name: getattr(row, name) for name in _SCHEMA.names} for row in rows]
-    return encode([{k: v for k, v in each.items() if v is not None or k in blanks} for each in records])
+    records = [{k: v for k, v in each.items() if v is not None or k in blanks} for each in records]
+    return encode([ours | theirs for ours, theirs in zip(records, others, strict=True)] if others else records)
 
 
 def _columns(records: Records) -> list[str]:
     """Only pseudo-labels have the `pseudo_` columns."""
-    return [name for name in _SCHEMA.names if not name.startswith("pseudo_") or any(name in each for each in records)]
+    found = dict.fromkeys(name for record in records for name in record)
+    ours = [name for name in _SCHEMA.names if not name.startswith("pseudo_") or name in found]
+    return ours + [name for name in found if name not in ours]
 
 
 def _jsonl(records: Records) -> bytes:
-    return "".join(json.dumps(record, ensure_ascii=False, allow_nan=False) + "\n" for record in records).encode()
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
 
 
 def _csv(records: Records) -> bytes:
@@ -49,7 +55,9 @@ def _csv(records: Records) -> bytes:
 
 def _parquet(records: Records) -> bytes:
     buffer = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(records, schema=_SCHEMA).select(_columns(records)), buffer)
+    types = dict(zip(_SCHEMA.names, _SCHEMA.types, strict=True))
+    table = {name: pa.array([each.get(name) for each in records], types.get(name)) for name in _columns(records)}
+    pq.write_table(pa.table(table), buffer)
     return bytes(buffer.getvalue())
 
 

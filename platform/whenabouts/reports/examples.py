@@ -15,7 +15,6 @@ from whenabouts.io.location import Location, listed
 from whenabouts.labels.loading import load_labels
 from whenabouts.labels.predictions import read_predictions
 from whenabouts.labels.readers import read_rows
-from whenabouts.labels.readers.source import Hints
 from whenabouts.reports.plots import data_uri
 from whenabouts.runs.folder import PSEUDO_LABELS, TEST_PREDICTIONS, VAL_PREDICTIONS, RunFolder
 from whenabouts.scoring.metrics import overlap
@@ -98,7 +97,8 @@ class RunExamples:
     def _labels(self, split: str) -> dict[tuple[str, str, str], list[Row]]:
         data = self.settings.data
         try:
-            rows = load_labels(getattr(data, split), Hints(data.fps), listed(data.durations), self._with_durations).rows
+            hints = data.hints(self.settings.format_version)
+            rows = load_labels(getattr(data, split), hints, listed(data.durations), self._with_durations).rows
         except InputError as error:
             self.gaps.append(f"The labels of data.{split} are not at hand: {error}")
             return {}

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from whenabouts.core.rows import Prediction, Row
+from whenabouts.core.rows import MOST_CONFIDENCE, Prediction, Row
 from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import snapshot
 from whenabouts.engine.history import Epoch
@@ -25,8 +25,6 @@ from whenabouts.runs.notes import label_counts, score_notes, stage_notes
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
 from whenabouts.scoring.validator import Validator, in_seconds
-
-MOST_CONFIDENCE = 0.999  # A confidence of 1 marks a span that a person gave or accepted.
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ that is left can give a better answer or it has read its share of time steps.
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,13 +16,14 @@ import torch
 from whenabouts.core.arrays import Indices
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import tracked, warn
-from whenabouts.core.rows import Moment, Row
+from whenabouts.core.rows import Moment, Prediction, Row, plain_id
 from whenabouts.data.batches import Loader
 from whenabouts.data.corpus import Corpus, packed_videos
 from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing
 from whenabouts.io.location import Location, PathLike
 from whenabouts.labels.readers.durations import with_listed_durations
+from whenabouts.models.inference import RANKED_SPANS
 from whenabouts.models.zero_shot import NAME as ZERO_SHOT
 from whenabouts.runs.answers import Grounded
 from whenabouts.runs.loaded import LoadedModel, checked_sentences
@@ -30,7 +32,7 @@ from whenabouts.runs.saved_model import SavedModel
 from whenabouts.scoring.validator import in_seconds
 
 TOP = 10
-STEPS_A_ROUND, ROUNDS = 2**13, 5
+STEPS_A_ROUND = 2**13
 
 
 class Library:
@@ -55,13 +57,40 @@ class Library:
             raise InputError(f"step_seconds must be above 0, not {step_seconds}.")
         self._loaded = LoadedModel.of_run(saved, device) if saved else LoadedModel.zero_shot(source, device)
         self._loaded.refuse_other_origin(source)
-        names = _usable_videos(source, self._loaded)
-        self._durations = _durations(source, names, durations, step_seconds, saved)
+        steps = _usable_videos(source, self._loaded)
+        self._durations = _durations(source, steps, durations, step_seconds, saved)
+        self._stored_as = {plain_id(name): name for name in steps} | {name: name for name in steps}
         self._packs = packed_videos(self._durations, source, self._loaded.model.settings)
-        self._names = {name: index for index, name in enumerate(names)}
+        self._names = {name: index for index, name in enumerate(steps)}
         corpus = self._loaded.corpus(self._packs, self._names, ["a"])  # Each search brings its own sentence.
         self._loader = Loader(corpus, self._loaded.device, blind=self._loaded.model.settings.blind)
         self._ranking = _ranking(self._loaded, corpus)
+
+    @property
+    def durations(self) -> dict[str, float]:
+        """The seconds of each video."""
+        return dict(self._durations)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        """Whether a moment's score is the probability that it is right."""
+        return self._loaded.presence is not None
+
+    def preload(self) -> None:
+        """Loads the text encoders now, and not at the first sentence that the cache lacks."""
+        for encoder in self._loaded.text_encoders:
+            encoder.load()
+
+    def predict(self, video: str, sentence: str, *, top_k: int = RANKED_SPANS) -> Prediction:
+        """The answer to a sentence in one video."""
+        (query,) = checked_sentences([sentence])
+        if (name := self._stored_as.get(video) or self._stored_as.get(plain_id(video))) is None:
+            raise InputError(f"There are no features for video {video!r}.")
+        corpus = self._loaded.corpus(self._packs, self._names, [query])
+        rows = [Row("0", name, query, self._durations[name])]
+        loader = self._loader.with_sentences_of(corpus)
+        grounded = Grounded.of(self._loaded.model, loader, corpus.split(rows), top_k, shared=False)
+        return replace(grounded.predictions(self._loaded.presence, corpus, rows)[0], video=video)
 
     def search(self, sentence: str, top: int = TOP, *, exhaustive: bool = False) -> list[Moment]:
         """The best moments, best first. `exhaustive` lets the grounding model read every video."""
@@ -72,10 +101,9 @@ class Library:
         loader, asked = self._loader.with_sentences_of(corpus), self._ranking.ask(corpus)
         found: list[Moment] = []
         for number, videos in enumerate(_rounds(asked.order_V, corpus.videos.lengths)):
-            if len(found) == top and not exhaustive:
-                is_spent = number >= ROUNDS and not isinstance(self._ranking, BySpanScore)
-                if is_spent or asked.most_V[videos[0]] < found[-1].score:
-                    break
+            may_stop = len(found) == top and not exhaustive
+            if may_stop and (number >= asked.most_rounds or asked.most_V[videos[0]] < found[-1].score):
+                break
             rows = [Row("", names[video], query, self._durations[names[video]]) for video in videos]
             candidate_QM4 = Grounded.of(self._loaded.model, loader, corpus.split(rows), 0, shared=False).candidate_QM4
             score_QM = asked.scores(torch.from_numpy(videos), candidate_QM4)
@@ -90,13 +118,14 @@ class Library:
         return found
 
 
-def _usable_videos(features: Features, loaded: LoadedModel) -> list[str]:
-    """One bad file does not stop the search of the rest."""
-    usable, problems = [], []
+def _usable_videos(features: Features, loaded: LoadedModel) -> dict[str, int]:
+    """With their time steps. One bad file does not stop the search of the rest."""
+    usable, problems = {}, []
     for video in tracked(features.videos(), "Checking features"):
         try:
-            loaded.refuse_other_width(features.read(video).shape[1], f"video {video}")
-            usable.append(video)
+            steps, width = features.read(video).shape
+            loaded.refuse_other_width(width, f"video {video}")
+            usable[video] = steps
         except InputError as error:
             problems.append(error)
     if not usable:
@@ -125,17 +154,17 @@ def _rounds(order_V: Indices, steps_V: Indices) -> Iterator[Indices]:
 
 def _durations(
     features: Features,
-    videos: list[str],
+    steps: dict[str, int],
     tables: Sequence[PathLike],
     step_seconds: float | None,
     saved: SavedModel | None,
 ) -> dict[str, float]:
-    rows = with_listed_durations([Row("", video, "") for video in videos], tables)
+    rows = with_listed_durations([Row("", video, "") for video in steps], tables)
     durations = {}
     for row in rows:
-        duration = row.duration or features.duration(row.video)
+        duration = row.duration or features.duration(row.video, steps[row.video])
         if duration is None and (seconds := step_seconds or (saved and saved.usual_step_seconds)):
-            duration = seconds * len(features.read(row.video))
+            duration = seconds * steps[row.video]
         if not duration:
             raise InputError(
                 f"{features.name} does not say how long its videos are. Give --durations or --step-seconds."

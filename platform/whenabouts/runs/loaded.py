@@ -63,8 +63,12 @@ class LoadedModel:
         self.check(queries)
         return Corpus(*videos, sentences, names, {query: index for index, query in enumerate(queries)}, probes)
 
+    @property
+    def text_encoders(self) -> list[TextEncoder]:
+        return list(dict.fromkeys(filter(None, [self.text, self.image_text])))
+
     def check(self, queries: list[str]) -> None:
-        for encoder in dict.fromkeys(filter(None, [self.text, self.image_text])):
+        for encoder in self.text_encoders:
             encoder.check(queries)
 
     def refuse_other_origin(self, features: Features) -> None:

@@ -28,6 +28,8 @@ class Asked:
     """No moment of the video scores more."""
     scores: Callable[[Tensor, Tensor], Tensor]
     """(Q, M), given some videos and their (Q, M, 4) candidates."""
+    most_rounds: float = 5
+    """Of reading, once enough moments are found."""
 
 
 class Ranking(Protocol):
@@ -82,7 +84,8 @@ class BySpanScore:
 
     def ask(self, corpus: Corpus) -> Asked:
         count = len(corpus.video_index)
-        return Asked(np.arange(count), torch.full((count,), torch.inf), lambda _, found_QM4: found_QM4[..., 2:].prod(2))
+        most_V = torch.full((count,), torch.inf)
+        return Asked(np.arange(count), most_V, lambda _, found_QM4: found_QM4[..., 2:].prod(2), most_rounds=torch.inf)
 
 
 def _highest_first(score_V: Tensor) -> Indices:

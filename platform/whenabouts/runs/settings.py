@@ -18,6 +18,7 @@ from whenabouts.io.location import Location, PathLike, listed
 from whenabouts.io.uris import is_uri, scrubbed
 from whenabouts.io.versions import RUN_FORMAT
 from whenabouts.io.yaml_files import parse_yaml, read_yaml
+from whenabouts.labels.readers import label_files
 from whenabouts.methods import DEFAULT_METHOD, METHODS
 from whenabouts.methods.base import Method, TrainSettings
 from whenabouts.models import ModelSettings, model_class
@@ -99,7 +100,7 @@ def load_settings(job: PathLike | None = None, overrides: Overrides = ()) -> Set
 def given_settings(job: PathLike | None, overrides: Overrides = ()) -> Flat:
     """Only what the user gave, unchecked, with paths made absolute."""
     given = {} if job is None else anchored(flatten(read_yaml(job)), folder_of(job))
-    changes = flatten(overrides) if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides))
+    changes = flatten(overrides if isinstance(overrides, Mapping) else dict(map(_parse_override, overrides)))
     return given | anchored(changes, os.getcwd())
 
 
@@ -114,7 +115,7 @@ def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
     defaults = {f"train.{key}": value for key, value in model.train_defaults.items()}
     if model_name == "pyramid" and (method_name in ROW_BY_ROW or given.get("method.teacher") == "posterior"):
         defaults["model.max_steps"] = ModelSettings.model_fields["max_steps"].default
-    values = defaults | given | {"method.name": method_name, "model.name": model_name}
+    values = _with_columns_together(defaults | given) | {"method.name": method_name, "model.name": model_name}
 
     sections: dict[str, Any] = {name: Settings.model_fields[name].annotation for name in SECTIONS}
     sections |= {"method": METHODS[method_name], "model": model.Settings}
@@ -134,13 +135,21 @@ def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
     return settings
 
 
+def _with_columns_together(values: Flat) -> Flat:
+    """`data.columns` is the one setting that is a mapping. It may be given whole, or a key at a time."""
+    whole, single = values.get("data.columns", {}), _under("data.columns.", values)
+    rest = {key: value for key, value in values.items() if not key.startswith("data.columns.")}
+    return rest | {"data.columns": whole | single if isinstance(whole, dict) else whole}
+
+
 def input_files(flat: Flat) -> Iterator[PathLike | Location]:
     """Every file that those settings name, or that their local features are read from."""
     for key in PATH_KEYS + NAME_OR_PATH_KEYS:
         paths = listed(flat.get(key) or [])
         yield from paths
-        if key == "data.features":
-            yield from feature_files([path for path in paths if not is_uri(str(path))])
+        local = [path for path in paths if not is_uri(str(path))]
+        if key in ("data.features", "data.train", "data.val", "data.test"):
+            yield from (feature_files if key == "data.features" else label_files)(local)
 
 
 def flatten(nested: Mapping[Any, Any], prefix: str = "") -> Flat:
@@ -177,6 +186,7 @@ def _parse_override(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"{text!r} is not a setting. Write it as key=value.")
     is_text = key in (*PATH_KEYS, *NAME_OR_PATH_KEYS, "tracking.uri", "tracking.experiment", "cluster.address")
+    is_text |= key.startswith("data.columns.")
     if is_text and value not in ("", "null") and not (value.startswith("[") and value.endswith("]")):
         return key, value  # A folder named 2024 is not a number.
     return key, parse_yaml(value, key)

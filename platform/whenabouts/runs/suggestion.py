@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from whenabouts.core.rows import Row
+from whenabouts.core.rows import MOST_CONFIDENCE, Row
 from whenabouts.io.location import PathLike
 from whenabouts.labels.readers import read_rows
 from whenabouts.methods.pfu.clusters import cluster
 from whenabouts.runs.data import prepare
-from whenabouts.runs.fit import MOST_CONFIDENCE
 from whenabouts.runs.folder import PSEUDO_LABELS, RunFolder
 from whenabouts.runs.predictor import Predictor
 from whenabouts.runs.saved_model import SavedModel

@@ -23,7 +23,7 @@ SPACE, VALIDATION, FORECAST, PAGE = "space.yaml", "validation.jsonl", "forecast.
 SHARES, SEEDS = (1.0, 0.5, 0.25, 0.125), (0, 1, 2)
 MULTIPLES = (1.0, 1.5, 2.0, 3.0, 4.0)
 FEWEST_VIDEOS = 8
-OF_LABEL_FILES = ("train", "val", "test", "durations", "spans", "fps")
+OF_LABEL_FILES = ("train", "val", "test", "durations", "spans", "fps", "columns", "time_unit")
 
 
 def campaign_files(dataset: RunData) -> dict[str, bytes]:
@@ -54,7 +54,7 @@ def campaign_files(dataset: RunData) -> dict[str, bytes]:
 
 def campaign_job(run: Settings) -> Flat:
     """The run's settings, less its labels. Only the default method learns from clicks and from spans alike."""
-    left_out = ["labels.", "seed", *(f"data.{key}" for key in OF_LABEL_FILES)]
+    left_out = ["labels.", "seed", "cluster.ray", *(f"data.{key}" for key in OF_LABEL_FILES)]
     if run.method.name != DEFAULT_METHOD:
         log.info("The forecast is for the default method and model, not for %s.", run.method.name)
         left_out += ["method.", "model.", "train."]

@@ -1,50 +1,129 @@
 """Label files to rows. A new format is one module that fits `Format`, and an entry in `FORMATS`."""
 
-from whenabouts.core.errors import InputError
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.progress import log
 from whenabouts.core.rows import Row
 from whenabouts.io.location import Location, PathLike
 from whenabouts.labels.readers import (
     captions,
     charades,
     delimited,
+    didemo,
+    ego4d,
     elan,
     jsonl,
     label_studio,
     listed,
+    nested,
     parquet,
     qvhighlights,
+    subtitles,
     via,
+    workbook,
 )
 from whenabouts.labels.readers.native import to_rows
-from whenabouts.labels.readers.source import Format, Hints, Record, Source
+from whenabouts.labels.readers.source import Format, Hints, NoRowsError, Record, Source
+from whenabouts.labels.readers.table import with_native_columns
 
 # The first to recognise a file reads it.
 FORMATS: tuple[Format, ...] = (
     parquet,
+    workbook,
     elan,
     via,
     label_studio,
     captions,
+    ego4d,
+    didemo,
     listed,
     qvhighlights,
     jsonl,
+    subtitles,
     charades,
     delimited,
 )
+TABLES: tuple[Format, ...] = (parquet, workbook, listed, jsonl, delimited)
+SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "eaf", "srt", "vtt")
+
+LabelPaths = PathLike | Location | Sequence[PathLike]
 
 
-def read_rows(path: PathLike | Location, *, fps: float | None = None) -> list[Row]:
-    """The checked rows of a label file of any supported format, in the file's order, with its times unrepaired.
+def read_rows(
+    path: LabelPaths,
+    *,
+    fps: float | None = None,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    split: str | None = None,
+) -> list[Row]:
+    """The checked rows of a label file, a folder of them or a list, in their order and with their times unrepaired.
 
-    `fps` is the frame rate of the labelling set-up, which Label Studio's timeline labels need and do not give.
+    `fps` is the frame rate of timecodes, frame numbers and Label Studio's timelines. `columns` gives a table's header
+    for each of our columns, and `time_unit` its `s`, `ms` or `frames`. `split` picks one from a file that has several.
     """
-    return to_rows(read_records(path, Hints(fps)))
+    return to_rows(read_records(path, Hints(fps, columns=columns or {}, time_unit=time_unit, split=split)))
 
 
-def read_records(path: PathLike | Location, hints: Hints | None = None) -> list[Record]:
-    source = Source.of(path, hints)
-    reader = next(reader for reader in FORMATS if reader.recognises(source))
-    records = list(reader.records(source))
+def read_records(paths: LabelPaths, hints: Hints | None = None) -> list[Record]:
+    """Under our columns, and in seconds."""
+    files, hints = list(label_files(paths)), hints or Hints()
+    is_several = len(files) > 1 or any(each.is_folder() for each in _locations(paths))
+    records = [record for file in files for record in _records(Source.of(file, hints, is_one_of_several=is_several))]
     if not records:
-        raise InputError(f"{source.name} has no rows. Check the path, and that the file was written whole.")
+        raise NoRowsError(f"{name_of(paths)} has no rows. Check the path, and that the file was written whole.")
+    if hints.as_format_1:
+        records = [replace(record, may_recur=False) for record in records]
+    return sorted(records, key=lambda record: (record.rank is None, record.rank or 0))
+
+
+def label_files(paths: LabelPaths) -> Iterator[Location]:
+    """A folder stands for the label files in it and in its subfolders, less hidden files and kept copies."""
+    for location in _locations(paths):
+        if not location.is_folder():
+            yield location
+            continue
+        for info in location.files(recursive=True):
+            is_hidden = any(part.startswith((".", "~$")) for part in info.path.removeprefix(location.path).split("/"))
+            if info.extension.lower() in SUFFIXES and not is_hidden and ".backup-" not in info.base_name:
+                yield Location(location.filesystem, info.path)
+
+
+def name_of(paths: LabelPaths) -> str:
+    return some_of(_locations(paths), 2)
+
+
+def entries(source: Source) -> tuple[Format, list[Record]]:
+    """A file's format, and its entries as that gives them."""
+    reader = next(reader for reader in FORMATS if reader.recognises(source))
+    return reader, list(reader.records(source))
+
+
+def _locations(paths: LabelPaths) -> list[Location]:
+    return [Location.of(path) for path in (paths if isinstance(paths, list | tuple) else [paths])]  # type: ignore[arg-type]
+
+
+def _records(source: Source) -> list[Record]:
+    reader, records = entries(source)
+    if reader in TABLES:
+        records = [leaf for record in records for leaf in nested.flattened(record, source.hints)]
+    records = _of_split(source, records, must_choose=True)
+    if reader in TABLES and records:
+        records = _of_split(source, with_native_columns(source, records), must_choose=False)
+    if source.hints.split and records and not records[0].split:
+        raise InputError(f"{source.name} names no splits. Leave out --split.")
+    if not records and source.is_one_of_several:
+        log.info("%s has no labels.", source.name)
     return records
+
+
+def _of_split(source: Source, records: list[Record], *, must_choose: bool) -> list[Record]:
+    """A table with a column of splits may be read whole."""
+    wanted, splits = source.hints.split, list(dict.fromkeys(record.split for record in records if record.split))
+    if splits and (wanted not in splits if wanted else must_choose and len(splits) > 1):
+        raise InputError(
+            f"{source.name} holds the splits {some_of(splits, 12)}. Pick one with `data import --split NAME`."
+        )
+    return [record for record in records if record.split == wanted] if wanted and splits else records

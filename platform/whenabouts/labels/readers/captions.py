@@ -8,7 +8,9 @@ from whenabouts.labels.readers.source import Record, Source
 
 def recognises(source: Source) -> bool:
     videos = source.document
-    return isinstance(videos, dict) and any(isinstance(v, dict) and "timestamps" in v for v in videos.values())
+    return isinstance(videos, dict) and any(
+        isinstance(v, dict) and "sentences" in v and "timestamps" in v for v in videos.values()
+    )
 
 
 def records(source: Source) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from whenabouts.labels.readers.source import Record, Source
 _LINE = re.compile(
     r"\s*(?P<video>\S+)\s+(?P<start>\S+)\s+(?P<end>[^\s#]+)\s*##(?:\s*(?P<glance>-?[\d.,]+(?:e-?\d+)?)\s*##)?(?P<query>.*)"
 )
-_OPENING = re.compile(r"(?:.*[\r\n]+){0,3}?\s*[^\s,;{]+[ \t]+-?[\d.,]+[ \t]+-?[\d.,]+ *##")
+_OPENING = re.compile(r"(?:.*[\r\n]+){0,3}?\s*[^\s,;{]+[ \t]+-?[\d.,:]+[ \t]+-?[\d.,:]+[ \t]*##")
 
 
 def recognises(source: Source) -> bool:

@@ -45,20 +45,26 @@ def records(source: Source) -> Iterator[Record]:
 
 
 def _find_header(source: Source) -> tuple[int, int, str]:
-    """The line number, offset and delimiter of the early line that names the most native columns."""
+    """The line number, offset and delimiter of the early line that names the most columns."""
     lines = islice(_LINE.finditer(source.text), HEADER_WITHIN_LINES)
     known = {
-        (number, line.start(), delimiter): len({columns.native(cell) for cell in line[1].split(delimiter)} - {None})
+        (number, line.start(), delimiter): columns.known_headers(
+            line[1].split(delimiter), source.hints.columns.values()
+        )
         for number, line in enumerate(lines, start=1)
         for delimiter in DELIMITERS
     }
     best = max(known, key=known.__getitem__)
     if not known[best]:
-        raise InputError(
-            f"{source.name} has no header that names the columns video and query. "
-            f"Give JSONL, Parquet, or CSV that starts like this: {','.join(columns.NATIVE[:6])}"
-        )
+        raise no_header(source)
     return best
+
+
+def no_header(source: Source) -> InputError:
+    return InputError(
+        f"{source.name} has no header that names the columns video and query. Name yours with --column or "
+        f"data.columns, or start the table like this: {','.join(columns.NATIVE[:6])}"
+    )
 
 
 def _rows(text: str, delimiter: str, source: Source, first_line: int, *, strict: bool) -> list[tuple[int, list[str]]]:

@@ -1,6 +1,8 @@
 """ELAN's `.eaf`: XML, one recording a file."""
 
+import json
 from collections.abc import Iterator
+from typing import get_args
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
@@ -9,6 +11,10 @@ from defusedxml.ElementTree import fromstring
 from whenabouts.core.errors import InputError, some_of
 from whenabouts.labels.readers.source import Record, Source
 from whenabouts.labels.readers.tools import video_id, with_text
+from whenabouts.labels.regions import MARK, Kind, Region, restored
+
+KINDS: dict[str | None, Kind] = {f"{MARK}-{kind}": kind for kind in get_args(Kind)}
+"""By the type of tier that `data export` writes."""
 
 
 def recognises(source: Source) -> bool:
@@ -31,16 +37,22 @@ def records(source: Source) -> Iterator[Record]:
             if "TIME_VALUE" in slot.attrib
         }
     by_id = {annotation.get("ANNOTATION_ID"): annotation for annotation in root.iterfind("TIER/ANNOTATION/*")}
-    columns = ("glance", "glance_end") if source.hints.glances else ("start", "end")
-    found = []
+    regions = {}
     for tier in _tiers(source, root):
+        kind = KINDS.get(tier.get("LINGUISTIC_TYPE_REF"), "clip" if source.hints.glances else None)
         for annotation in tier.iterfind("ANNOTATION/*"):
-            place = f"tier {tier.get('TIER_ID')}, annotation {annotation.get('ANNOTATION_ID')}"
-            with source.expecting(place, "an annotation whose two time slots are aligned"):
-                timed = _timed(annotation, by_id)
-                times = {column: seconds[timed.get(f"TIME_SLOT_REF{n}")] for n, column in enumerate(columns, start=1)}
-            cells = {"video": video, "query": annotation.findtext("ANNOTATION_VALUE"), **times}
-            found.append(Record(source.name, place, cells))
+            key = annotation.get("ANNOTATION_ID", "")
+            with source.expecting(place := f"tier {tier.get('TIER_ID')}, annotation {key}", "two aligned time slots"):
+                start, end = (seconds[_timed(annotation, by_id).get(f"TIME_SLOT_REF{n}")] for n in (1, 2))
+            regions[place] = Region(key, kind, start, end, annotation.findtext("ANNOTATION_VALUE") or "")
+    if carried := header.findtext(f"PROPERTY[@NAME='{MARK}']"):
+        with source.expecting(f"the property `{MARK}`", "the rows that `data export` wrote there"):
+            originals = json.loads(carried)
+        found = list(restored(source, originals, list(regions.values()), accepted=False))
+    else:
+        found = [
+            Record(source.name, at, {"video": video, "query": each.text} | each.cells) for at, each in regions.items()
+        ]
     yield from with_text(source, found)
 
 

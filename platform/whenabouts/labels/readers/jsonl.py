@@ -1,20 +1,16 @@
-"""JSON Lines: one object a line."""
+"""JSON Lines, with one object a line, or a single JSON object."""
 
 import json
 import re
 from collections.abc import Iterator
 
 from whenabouts.core.errors import InputError
-from whenabouts.labels.readers.source import Record, Source
+from whenabouts.labels.readers.source import DECODER, Record, Source
 
 _OPENING = re.compile(r"\s*(\{|\[\s*[\[\]{])")
 _OBJECT_ON_AN_EARLY_LINE = re.compile(r'(?:.*\n){1,5}\{"\w+"\s*:')  # So that a comment above it is named as the fault.
 _SPREAD_OVER_LINES = re.compile(r"\s*[\[{] *[\r\n]")
 _REMEDY = "Write one whole JSON object on each line. If this is a tool's export, it may be cut off."
-
-# PyArrow's JSON reader refuses a column that mixes 7 and "7a", and guesses at types. Here a number that is not an
-# integer stays as it was typed until its column is known, so that a bare 150E6 can still be an id.
-_DECODER = json.JSONDecoder(parse_float=str)
 
 
 def recognises(source: Source) -> bool:
@@ -22,6 +18,9 @@ def recognises(source: Source) -> bool:
 
 
 def records(source: Source) -> Iterator[Record]:
+    if isinstance(source.document, dict):
+        yield Record(source.name, "line 1" if "\n" not in source.text.strip() else "at", source.document)
+        return
     if _SPREAD_OVER_LINES.match(source.text):  # A broken export, whose fault is not on its first line.
         _decoded(source, source.text, 1)
     for number, line in source.lines():
@@ -32,7 +31,7 @@ def records(source: Source) -> Iterator[Record]:
 
 def _decoded(source: Source, text: str, line: int) -> object:
     try:
-        return _DECODER.decode(text)
+        return DECODER.decode(text)
     except (ValueError, RecursionError) as error:
         cause = str(error)
         if isinstance(error, json.JSONDecodeError):

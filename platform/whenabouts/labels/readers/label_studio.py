@@ -2,15 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import parse_qs, urlsplit
 
 from whenabouts.core.errors import InputError
-from whenabouts.core.rows import VIDEO_EXTENSIONS
 from whenabouts.labels.readers.source import Record, Source
-from whenabouts.labels.readers.tools import moment, video_id, with_text
+from whenabouts.labels.readers.tools import moment, names_a_video_file, video_id, with_text
+from whenabouts.labels.regions import MARK, Kind, Region, restored
 
-_MEDIA = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})(\?|#|$)", re.IGNORECASE)
 _UPLOAD_PREFIX = re.compile(r"^(.*/upload/(?:\d+/)?)[0-9a-f]{8}-")
 
 
@@ -24,14 +23,39 @@ def records(source: Source) -> Iterator[Record]:
         with source.expecting(f"task number {number}", "a task with `data` and `annotations`"):
             if "annotation_id" in task:
                 raise InputError(f"{source.name} is Label Studio's JSON-MIN, which lacks fields. Export as JSON.")
-            place = f"task {task.get('id', number)}"
-            for annotation in task.get("annotations") or []:
-                regions: dict[object, list[Any]] = {}
-                for index, result in enumerate([] if annotation.get("was_cancelled") else annotation["result"]):
-                    regions.setdefault(result.get("id", index), []).append(result)
-                for name, results in regions.items():
-                    found += _region(source, f"{place}, region {name}", task["data"], results)
+            annotations = [each for each in task.get("annotations") or [] if not each.get("was_cancelled")]
+            if MARK in task["data"]:
+                found += _exported(source, task, annotations)
+                continue
+            for annotation in annotations:
+                for name, results in _by_region(annotation).items():
+                    found += _region(source, f"task {task.get('id', number)}, region {name}", task["data"], results)
     yield from with_text(source, found)
+
+
+def _by_region(annotation: dict[str, Any]) -> dict[object, list[Any]]:
+    regions: dict[object, list[Any]] = {}
+    for index, result in enumerate(annotation["result"]):
+        regions.setdefault(result.get("id", index), []).append(result)
+    return regions
+
+
+def _exported(source: Source, task: dict[str, Any], annotations: list[Any]) -> Iterator[Record]:
+    """A task from `data export`. Its last annotation counts, and a task that has none is as it was written."""
+    originals = task["data"][MARK]
+    if not (answers := annotations or [each for each in task.get("predictions") or [] if isinstance(each, dict)]):
+        regions = [Region(**each["region"]) for each in originals.values() if "region" in each]
+        return restored(source, originals, regions, accepted=False)
+    regions = []
+    for key, results in _by_region(answers[-1]).items():
+        values = [result.get("value", {}) for result in results]
+        names = [name for value in values for name in _strings(value.get("timelinelabels") or value.get("labels"))]
+        kind: Any = next((name for name in names if name in get_args(Kind)), None)
+        for times in _times(source, task["data"], values, fps=task["data"].get("fps")):
+            start, end = times.get("start", times.get("glance", 0.0)), times.get("end", times.get("glance", 0.0))
+            texts = [text.strip() for value in values for text in _strings(value.get("text"))]
+            regions += [Region(str(key), kind, start, end, text) for text in texts or [""]]
+    return restored(source, originals, regions, accepted=bool(annotations))
 
 
 def _tasks(source: Source) -> list[Any]:
@@ -40,7 +64,7 @@ def _tasks(source: Source) -> list[Any]:
 
 
 def _is_task(task: dict[str, Any]) -> bool:
-    return (isinstance(task.get("data"), dict) and "annotations" in task) or {
+    return (isinstance(task.get("data"), dict) and ("annotations" in task or MARK in task["data"])) or {
         "annotation_id",
         "annotator",
     } <= task.keys()
@@ -52,15 +76,15 @@ def _region(source: Source, place: str, data: dict[str, Any], results: list[Any]
     notes = [text for result in results for text in _strings((result.get("meta") or {}).get("text"))]
     names = [name for value in values for name in _strings(value.get("timelinelabels") or value.get("labels"))]
     duration = next((result["original_length"] for result in results if "original_length" in result), None)
-    for times in _times(source, data, values):
+    for times in _times(source, data, values, fps=source.hints.fps):
         for query in texts or list(dict.fromkeys(notes)) or names or [""]:
             yield Record(source.name, place, {"video": _video(data), "query": query, "duration": duration} | times)
 
 
-def _times(source: Source, data: dict[str, Any], values: list[Any]) -> list[dict[str, float]]:
+def _times(source: Source, data: dict[str, Any], values: list[Any], fps: float | None) -> list[dict[str, float]]:
     """Frames count from 1, and a range includes its last one."""
     if ranges := next((value["ranges"] for value in values if value.get("ranges")), None):
-        if not (fps := source.hints.fps or float(data.get("fps") or 0)):
+        if not (fps := fps or float(data.get("fps") or 0) or source.hints.frame_rate):
             raise InputError(
                 f"{source.name} counts frames and gives no frame rate. Give the frameRate of the labelling set-up "
                 "(24 if it has none), not the video's own, as --fps or data.fps."
@@ -78,7 +102,7 @@ def _video(data: dict[str, Any]) -> str:
     """The project chooses the key, so a usual one is preferred, and then any value that names a video file."""
     texts = {key: value for key, value in data.items() if isinstance(value, str)}
     usual = [texts[key] for key in ("video", "video_url") if key in texts]
-    found = usual or [text for text in texts.values() if _MEDIA.search(text)] or list(texts.values())
+    found = usual or [text for text in texts.values() if names_a_video_file(text)] or list(texts.values())
     if not usual and len(set(found)) != 1:
         raise ValueError(f"which of {list(data)} is the video? Name it `video`")
     if "/data/local-files/" in found[0]:

@@ -1,13 +1,11 @@
-"""Records of any format to checked rows. Times are taken as given; `labels.repair` fits them to their video."""
+"""Records under our columns to checked rows. Times are taken as given; `labels.repair` fits them to their video."""
 
 import reprlib
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from itertools import count
 from typing import TypeVar
 
-from whenabouts.core.errors import some_of
-from whenabouts.core.progress import warn
 from whenabouts.core.rows import Row
 from whenabouts.labels.readers import columns, values
 from whenabouts.labels.readers.source import Record
@@ -16,15 +14,12 @@ Value = TypeVar("Value")
 
 
 def to_rows(records: list[Record]) -> list[Row]:
-    records = [_with_native_names(record) for record in records]
-    mark = values.decimal_mark(record.cells.get(column) for record in records for column in columns.TIMES)
-    rows = [_row(record, number, mark) for number, record in enumerate(records)]
-    _check_near_misses(records, rows)
+    rows = list(map(_row, records))
     for record, row in zip(records, rows, strict=True):
-        if problem := _contradiction(row):
+        if problem := contradiction(row):
             raise record.error(problem)
     _check_shared_ids(records, rows)
-    return rows
+    return _with_ids(records, _with_ids_apart(records, rows))
 
 
 def read_cell(record: Record, column: str, parse: Callable[[object], Value]) -> Value:
@@ -35,21 +30,15 @@ def read_cell(record: Record, column: str, parse: Callable[[object], Value]) -> 
         raise record.error(f"{column} {reprlib.repr(cell)} {error}") from error
 
 
-def _with_native_names(record: Record) -> Record:
-    columns.refuse_repeats(record.cells, f"{record.file}, {record.place}")
-    return replace(record, cells={columns.native(header) or header: cell for header, cell in record.cells.items()})
+def _row(record: Record) -> Row:
+    def number(cell: object) -> float | None:
+        return values.number(cell, values.decimal_mark([cell]))
 
-
-def _row(record: Record, number: int, decimal_mark: str) -> Row:
-    if missing := [column for column in columns.REQUIRED if column not in record.cells]:
-        found = some_of([repr(header) for header in record.cells], most=12) or "none"
-        raise record.error(f"there is no {' and no '.join(missing)} column (found: {found}). Add or rename one.")
-    parse = partial(values.number, decimal_mark=decimal_mark)
     return Row(
-        id=read_cell(record, "id", values.text) or str(number),
+        id=read_cell(record, "id", values.text) or "",
         video=_required_text(record, "video"),
         query=_required_text(record, "query"),
-        **{column: read_cell(record, column, parse) for column in (*columns.TIMES, *columns.OF_PSEUDO_LABELS)},
+        **{column: read_cell(record, column, number) for column in (*columns.TIMES, *columns.OF_PSEUDO_LABELS)},
     )
 
 
@@ -59,7 +48,7 @@ def _required_text(record: Record, column: str) -> str:
     return text
 
 
-def _contradiction(row: Row) -> str | None:
+def contradiction(row: Row) -> str | None:
     if row.duration is not None and row.duration <= 0:
         return f"duration is {row.duration:g}. Give the video's length in seconds, or leave it empty."
     if row.start is not None and row.end is None:
@@ -73,31 +62,37 @@ def _contradiction(row: Row) -> str | None:
     return None
 
 
-def _check_near_misses(records: list[Record], rows: list[Row]) -> None:
-    """A header that resembles an absent column is an error where it leaves a row unlabelled, and else a warning."""
-    ignored: dict[str, str] = {}
-    for record, row in zip(records, rows, strict=True):
-        for header, cell in record.cells.items():
-            column = None if header in columns.NATIVE or cell in (None, "") else columns.resembled(header)
-            if column is None or column in record.cells:
-                continue
-            if column in columns.LABELS and row.span is None and row.clip is None:
-                raise record.error(
-                    f"{header!r} is not a known column, so this row would have no label. Did you mean {column}? "
-                    "Labels go under start, end, glance and glance_end, in seconds. Rename the column, or remove it."
-                )
-            ignored[header] = column
-    for header, column in ignored.items():
-        warn(f"{records[0].file}: the column {header!r} is ignored. If it means {column}, rename it.")
-
-
 def _check_shared_ids(records: list[Record], rows: list[Row]) -> None:
-    firsts: dict[str, tuple[Record, Row]] = {}
+    firsts: dict[tuple[str, str], tuple[Record, Row]] = {}
     for record, row in zip(records, rows, strict=True):
-        first_record, first = firsts.setdefault(row.id, (record, row))
-        if (row.video, row.query) != (first.video, first.query):
+        first_record, first = firsts.setdefault((record.file, row.id), (record, row))
+        if row.id and (row.video, row.query) != (first.video, first.query):
             differing = "video" if row.video != first.video else "query"
             raise record.error(
                 f"id {row.id!r} is also the id of {first_record.place}, which has another {differing}. "
                 "Rows share an id only as right answers to one query: give each query an id of its own."
             )
+
+
+def _with_ids_apart(records: list[Record], rows: list[Row]) -> list[Row]:
+    """Files that each count their own ids get the file's number before them."""
+    queries = {(row.id, row.video, row.query) for row in rows if row.id}
+    if len(queries) == len({row.id for row in rows if row.id}):
+        return rows
+    numbers = {file: number for number, file in enumerate(dict.fromkeys(record.file for record in records))}
+    pairs = zip(records, rows, strict=True)
+    return [replace(row, id=f"{numbers[record.file]}/{row.id}") if row.id else row for record, row in pairs]
+
+
+def _with_ids(records: list[Record], rows: list[Row]) -> list[Row]:
+    """A row without an id gets that of its query, or else its own number, or else one that is free."""
+    taken = {row.id for row in rows}
+    free = (str(number) for number in count(len(rows)) if str(number) not in taken)
+    of_query = {(row.video, row.query): row.id for row in reversed(rows) if row.id}
+    found = []
+    for number, (record, row) in enumerate(zip(records, rows, strict=True)):
+        given = row.id or (record.may_recur and of_query.get((row.video, row.query)))
+        if not given:
+            given = of_query[row.video, row.query] = next(free) if str(number) in taken else str(number)
+        found.append(row if row.id else replace(row, id=given))
+    return found

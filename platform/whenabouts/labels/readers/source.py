@@ -1,28 +1,57 @@
 """What every format is given, and what it gives back."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self, get_args
 
 from whenabouts.core.errors import InputError
 from whenabouts.io.location import Location, PathLike
+from whenabouts.labels.readers.columns import NAMEABLE
+from whenabouts.labels.readers.values import TypedFloat
 
 MOST_BYTES = 2**30
+DECODER = json.JSONDecoder(parse_float=TypedFloat)
+
+TimeUnit = Literal["s", "ms", "frames"]
+
+
+class NoRowsError(InputError):
+    """A file is readable, but empty."""
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What a labelling tool's export leaves unsaid."""
+    """What a label file leaves unsaid."""
 
     fps: float | None = None
     fields: tuple[str, ...] = ()
     """The ELAN tiers or VIA attributes that hold the sentences."""
     glances: bool = False
     """Whether ELAN's intervals lie inside their moments, and are not their exact spans."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """A table's header for each of our columns."""
+    time_unit: str | None = None
+    """Of a table's times, where their header names none."""
+    split: str | None = None
+    needs_times: bool = True
+    as_format_1: bool = False
+    """Gives the rows that a run of format 1 began with: no label shares an id, and VIA's boxes are clicks."""
+
+    def __post_init__(self) -> None:
+        if unknown := [column for column in self.columns if column not in NAMEABLE]:
+            raise InputError(f"There is no column {unknown[0]!r} to name. Ours come first: {', '.join(NAMEABLE)}.")
+        if self.time_unit not in (None, *get_args(TimeUnit)):
+            raise InputError(f"The time unit is s, ms or frames, not {self.time_unit!r}.")
+
+    @property
+    def frame_rate(self) -> float | None:
+        """Any rate will do for a command that reads no times."""
+        return self.fps or (None if self.needs_times else 100.0)
 
 
 @dataclass(frozen=True)
@@ -32,17 +61,18 @@ class Source:
     name: str
     content: bytes
     hints: Hints
+    is_one_of_several: bool = False
 
     @classmethod
-    def of(cls, path: PathLike | Location, hints: Hints | None = None) -> Self:
+    def of(cls, path: PathLike | Location, hints: Hints | None = None, *, is_one_of_several: bool = False) -> Self:
         location = Location.of(path)
-        return cls(str(location), location.read_bytes(MOST_BYTES), hints or Hints())
+        return cls(str(location), location.read_bytes(MOST_BYTES), hints or Hints(), is_one_of_several)
 
     @cached_property
     def document(self) -> Any:
         """The file as one JSON value, or None if it is not one."""
         try:
-            return json.loads(self.text) if self.text.lstrip()[:1] in ("{", "[") else None
+            return DECODER.decode(self.text) if self.text.lstrip()[:1] in ("{", "[") else None
         except (ValueError, RecursionError):
             return None
 
@@ -61,8 +91,9 @@ class Source:
 
     @cached_property
     def text(self) -> str:
+        is_excels_unicode_text = self.content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            return self.content.decode("utf-8-sig")
+            return self.content.decode("utf-16" if is_excels_unicode_text else "utf-8-sig")
         except UnicodeDecodeError as error:
             line = self.content.count(b"\n", 0, error.start) + 1
             raise InputError(
@@ -78,6 +109,11 @@ class Record:
     file: str
     place: str  # Where a person would look for it, as in "line 7".
     cells: Mapping[str, object]
+    split: str | None = None
+    may_recur: bool = False
+    """Whether the entries with its video and sentence are several right answers to one query."""
+    rank: int | None = None
+    """Its place among the rows that `data export` was given."""
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.file}, {self.place}: {problem}")
@@ -90,4 +126,4 @@ class Format(Protocol):
         """Whether the content is of this kind. File names are not to be trusted."""
 
     def records(self, source: Source) -> Iterator[Record]:
-        """The file's entries, under the native column names and in seconds."""
+        """The file's entries. Those of a table have its own headers, and all others the native columns, in seconds."""

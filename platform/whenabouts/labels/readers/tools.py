@@ -1,11 +1,20 @@
 """What the exports of labelling tools have in common."""
 
+import re
+from dataclasses import replace
 from pathlib import PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from whenabouts.core.errors import some_of
 from whenabouts.core.progress import warn
+from whenabouts.core.rows import VIDEO_EXTENSIONS
 from whenabouts.labels.readers.source import Record, Source
+
+_VIDEO_FILE = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})(\?|#|\s*$)", re.IGNORECASE)
+
+
+def names_a_video_file(text: str) -> bool:
+    return bool(_VIDEO_FILE.search(text))
 
 
 def video_id(media: str) -> str:
@@ -20,8 +29,8 @@ def moment(start: float, end: float | None) -> dict[str, float]:
 
 
 def with_text(source: Source, records: list[Record]) -> list[Record]:
-    """The entries that have a sentence. A label without one gives no row."""
+    """The entries that have a sentence. A label without one gives no row, and one that recurs is one query."""
     blank = [not str(record.cells["query"] or "").strip() for record in records]
     if places := [record.place for record, is_blank in zip(records, blank, strict=True) if is_blank]:
         warn(f"{source.name}: {len(places)} labels have no text and are left out: {some_of(places, 3)}.")
-    return [record for record, is_blank in zip(records, blank, strict=True) if not is_blank]
+    return [replace(record, may_recur=True) for record, is_blank in zip(records, blank, strict=True) if not is_blank]

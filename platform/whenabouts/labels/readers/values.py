@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
 
+from timecode import Timecode
+
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _NO_NUMBER = {"", "-", "na", "n/a", "null", "none"}
 _UNIT = re.compile(r"(?<=\d)\s*(s|secs?|seconds?)$")
@@ -13,6 +15,23 @@ _CLOCK = re.compile(r"(?:(?P<hours>\d+):(?=[0-5]?\d:))?(?P<minutes>\d+):(?P<seco
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d:.]*,\d+")
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
 _THOUSANDS_AND_DECIMAL = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,\s'])\d{3}(?!(?P=mark))[.,]\d+")
+_TIMECODE = re.compile(r"\d\d?:[0-5]\d:[0-5]\d(?P<mark>[:;])(?P<frames>\d{2,3})")
+_TIME = r"\d[\d:.]*(?:,\d{3})?\s*s?"
+_PAIR = re.compile(rf"[\[(]?\s*({_TIME})\s*(?:-->|->|[-–—,;]|to|\s)\s*({_TIME})\s*[\])]?")
+
+
+class TypedFloat(float):
+    """A JSON number that remembers how it was typed, so that a bare 150E6 can still be an id."""
+
+    def __init__(self, typed: str) -> None:
+        self.typed = typed
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+def is_empty(cell: object) -> bool:
+    return cell is None or cell == [] or (isinstance(cell, str) and cell.strip().lower() in _NO_NUMBER)
 
 
 def text(cell: object) -> str | None:
@@ -21,6 +40,8 @@ def text(cell: object) -> str | None:
         return None
     if isinstance(cell, bytes):
         cell = cell.decode()
+    if isinstance(cell, TypedFloat):
+        return cell.typed
     if isinstance(cell, float) and cell.is_integer():  # A data frame turns integers into floats when one is missing.
         cell = int(cell)
     if isinstance(cell, bool) or not isinstance(cell, str | int | Decimal):
@@ -50,6 +71,47 @@ def number(cell: object, decimal_mark: str = ".") -> float | None:
     if not math.isfinite(value):
         raise ValueError("is not finite. Give a number, or leave it empty (null in JSON).")
     return value
+
+
+def seconds(cell: object, decimal_mark: str, unit: str, fps: float | None) -> float | None:
+    """A time. A clock time or a timecode has a unit of its own, and a bare number is in `unit`."""
+    typed = str(cell).strip()
+    if isinstance(cell, str) and (timecode := _TIMECODE.fullmatch(typed)):
+        rate = _required(fps, "is a timecode")
+        if int(timecode["frames"]) >= rate:
+            raise ValueError(f"names a frame that {rate:g} frames a second do not have.")
+        return Timecode(f"{rate:g}", typed, force_non_drop_frame=timecode["mark"] == ":").frame_number / rate
+    value = number(cell, decimal_mark)
+    if value is None or unit == "s" or ":" in typed or _UNIT.search(typed):
+        return value
+    return value / (1000 if unit == "ms" else _required(fps, "counts frames"))
+
+
+def _required(fps: float | None, reason: str) -> float:
+    if not fps:
+        raise ValueError(f"{reason}. Give the frame rate as --fps or data.fps.")
+    return fps
+
+
+def pairs(cell: object) -> list[tuple[object, object]] | None:
+    """The spans in a cell such as `[1.5, 4]`, `[[1, 2], [5, 6]]` or `0:05-0:12`. None if it holds something else."""
+    if isinstance(cell, str):
+        is_one_number = _DECIMAL_COMMA.fullmatch(typed := cell.strip()) or _THOUSANDS_AND_DECIMAL.fullmatch(typed)
+        found = None if is_one_number else _PAIR.fullmatch(typed)
+        return [(found[1], found[2])] if found else None
+    if not isinstance(cell, list) or not cell:
+        return None
+    listed = cell if isinstance(cell[0], list) else [cell]
+    if all(isinstance(pair, list) and len(pair) == 2 and all(map(is_time, pair)) for pair in listed):
+        return [(start, end) for start, end in listed]
+    return None
+
+
+def is_time(cell: object) -> bool:
+    try:
+        return seconds(cell, decimal_mark([cell]), "s", fps=1000) is not None
+    except ValueError:
+        return False
 
 
 def decimal_mark(cells: Iterable[object]) -> str:

@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.progress import warn
 from whenabouts.labels.readers.source import Record, Source
 from whenabouts.labels.readers.tools import moment, video_id, with_text
 
-TEXT, CHECKBOX = 1, 2
+TEXT, CHECKBOX, POINT = 1, 2, 1
 UNNAMED = "_DEFAULT"
 _HEADER = re.compile(r"^# CSV_HEADER = *(.*?)\s*$", re.MULTILINE)
 _ATTRIBUTES = re.compile(r"^# ATTRIBUTE = *(.*?)\s*$", re.MULTILINE)
 
-Entry = tuple[str, str, list[float], dict[str, Any]]  # Its place, its media, its times and its attribute values.
+Entry = tuple[str, str, list[float], bool, dict[str, Any]]  # Place, media, times, whether it is drawn, attributes.
 
 
 def recognises(source: Source) -> bool:
@@ -28,13 +29,17 @@ def records(source: Source) -> Iterator[Record]:
     with source.expecting("its tables", "VIA 3's `attribute` and `metadata`"):
         entries = list(_of_project(source) if source.document else _of_table(source))
         attributes = _attributes(source, entries)
-    found = []
-    for place, media, times, values in entries:
+    found, shapes = [], 0
+    for place, media, times, is_drawn, values in entries:
         with source.expecting(place, "an entry with times and attribute values"):
             query = _query(attributes, values, is_segment=len(times) > 1)
-            if len(times) > 1 or (times and query):  # A point without text is a box round an object.
+            if len(times) == 1 and is_drawn and not (source.hints.fields or source.hints.as_format_1):
+                shapes += 1
+            elif len(times) > 1 or (times and query):
                 cells = {"video": video_id(media), "query": query} | moment(times[0], times[-1])
                 found.append(Record(source.name, place, cells))
+    if shapes:
+        warn(f"{source.name}: {shapes} boxes and other shapes are left out. To read them as clicks, give --field.")
     yield from with_text(source, found)
 
 
@@ -43,7 +48,13 @@ def _of_project(source: Source) -> Iterator[Entry]:
     for key, entry in project["metadata"].items():
         with source.expecting(f"entry {key}", "`vid`, `z` and `av`, and a view with a file"):
             file = project["view"][str(entry["vid"])]["fid_list"][0]
-            yield f"entry {key}", project["file"][str(file)]["fname"], entry["z"], entry["av"]
+            yield (
+                f"entry {key}",
+                project["file"][str(file)]["fname"],
+                entry["z"],
+                _is_drawn(entry.get("xy")),
+                entry["av"],
+            )
 
 
 def _of_table(source: Source) -> Iterator[Entry]:
@@ -57,7 +68,13 @@ def _of_table(source: Source) -> Iterator[Entry]:
                 times = json.loads(row["temporal_coordinates"])
             else:
                 times = [float(row[name]) for name in ("temporal_segment_start", "temporal_segment_end") if row[name]]
-            yield f"line {number}", json.loads(row["file_list"])[0], times, json.loads(row["metadata"])
+            is_drawn = _is_drawn(json.loads(row.get("spatial_coordinates") or "[]"))
+            yield f"line {number}", json.loads(row["file_list"])[0], times, is_drawn, json.loads(row["metadata"])
+
+
+def _is_drawn(shape: list[float] | None) -> bool:
+    """A shape marks an object. A point, which is shape 1, is how VIA takes a click."""
+    return bool(shape and shape[0] != POINT)
 
 
 def _attributes(source: Source, entries: list[Entry]) -> dict[str, Any]:

@@ -1,0 +1,72 @@
+"""Label rows, pseudo-labels or predictions, for another tool."""
+
+import re
+from urllib.parse import quote
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import MOST_CONFIDENCE, Prediction, Row, plain_id
+from whenabouts.io.cache import digest
+from whenabouts.io.location import Location, PathLike
+from whenabouts.io.outputs import OutputFile, refuse_replacing
+from whenabouts.labels.exporters import elan, label_studio, vtt
+from whenabouts.labels.predictions import holds_predictions, read_predictions
+from whenabouts.labels.readers import label_files, read_rows
+
+MEDIA = {"label-studio": "/data/local-files/?d={video}.mp4", "elan": "{video}.mp4", "vtt": "{video}"}
+NAME_BYTES = 200
+
+
+def export_labels(
+    rows: PathLike, to: str, out: PathLike, *, fps: float | None = None, media: str | None = None
+) -> list[Row]:
+    """Writes a label or prediction file as `label-studio`, `elan` or `vtt`, and returns the rows.
+
+    `out` is one file for Label Studio, and else a folder with a file for each video. With `fps`, Label Studio gets a
+    timeline in frames. `media` says where the tool finds a video, as in `s3://bucket/{video}.mov`.
+    """
+    if to not in MEDIA:
+        raise InputError(f"--to is {', '.join(MEDIA)}, not {to!r}.")
+    if "{video}" not in (pattern := media or MEDIA[to]):
+        raise InputError("--media must hold {video}, which stands for each video's id.")
+    file = Location.of(rows)
+    if not file.is_folder() and holds_predictions(file):
+        found = [_best_answer(each, file) for each in read_predictions(file)]
+    else:
+        found = read_rows(file, fps=fps)
+    videos: dict[str, list[tuple[int, Row]]] = {}
+    for rank, row in enumerate(found):
+        videos.setdefault(row.video, []).append((rank, row))
+    places = {video: pattern.replace("{video}", quote(plain_id(video))) for video in videos}
+    if to == "label-studio":
+        OutputFile.of(out, label_files(file)).write(label_studio.encode(videos, places, fps))
+        return found
+    refuse_replacing(folder := Location.of(out), (), "a folder")
+    suffix, names = elan.SUFFIX if to == "elan" else vtt.SUFFIX, _file_names(list(videos))
+    outputs = {video: OutputFile.of(folder / f"{names[video]}{suffix}", label_files(file)) for video in videos}
+    for video, ranked in videos.items():
+        outputs[video].write(elan.encode(ranked, places[video]) if to == "elan" else vtt.encode(ranked))
+    return found
+
+
+def _best_answer(prediction: Prediction, file: Location) -> Row:
+    """As a pseudo-label, so that it is not taken for a person's span."""
+    if not (prediction.video and prediction.query):
+        raise InputError(f"{file}: id {prediction.id!r} lacks its video or query, which a tool needs.")
+    if not prediction.spans:
+        return Row(prediction.id, prediction.video, prediction.query)
+    start, end, score = prediction.spans[0]
+    span = {"start": start, "end": end, "pseudo_start": start, "pseudo_end": end}
+    return Row(prediction.id, prediction.video, prediction.query, confidence=min(score, MOST_CONFIDENCE), **span)
+
+
+def _file_names(videos: list[str]) -> dict[str, str]:
+    """The video's id where a file can have that name, even on a disk that ignores case."""
+    names: dict[str, str] = {}
+    taken = set()
+    for video in videos:
+        name = re.sub(r'[\x00-\x1f/\\:*?"<>|]|^[.~]|\.(?=backup-)', "_", plain_id(video))
+        if not name or len(name.encode()) > NAME_BYTES or name.lower() in taken:
+            name = f"{name[: NAME_BYTES // 4]}-{digest(video)[:8]}"
+        names[video] = name
+        taken.add(name.lower())
+    return names

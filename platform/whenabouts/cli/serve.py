@@ -1,0 +1,42 @@
+"""The command that serves the page and the API."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+import whenabouts
+from whenabouts.cli.common import Durations, positive
+
+
+def serve(
+    run: Annotated[str | None, typer.Option("--run", metavar="RUN", help="A finished run. Unset, zero-shot.")] = None,
+    features: Annotated[list[str] | None, typer.Option(metavar="PATH", help="To search. Unset, the run's.")] = None,
+    videos: Annotated[str | None, typer.Option(metavar="DIR", help="The videos to play.")] = None,
+    labels: Annotated[str | None, typer.Option(metavar="ROWS", help="The file that labels go to, new or not.")] = None,
+    review: Annotated[str | None, typer.Option(metavar="ROWS", help="Rows from `suggest`, to review.")] = None,
+    durations: Durations = None,
+    step_seconds: Annotated[float | None, typer.Option(callback=positive, help="For features that give none.")] = None,
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    token: Annotated[str | None, typer.Option(help="Unset, WHENABOUTS_TOKEN, which other users cannot see.")] = None,
+    replicas: Annotated[int | None, typer.Option(min=1, help="Runs this many on Ray Serve.")] = None,
+) -> None:
+    """Search, label and review in a browser, and answer an application over HTTP.
+
+    Example: `whenabouts serve --videos videos --labels labels.csv --features features`
+    """
+    with suppress(KeyboardInterrupt):
+        whenabouts.serve(
+            run=run,
+            features=features,
+            videos=videos,
+            labels=labels,
+            review=review,
+            durations=durations or (),
+            step_seconds=step_seconds,
+            host=host,
+            port=port,
+            token=token,
+            replicas=replicas,
+        )

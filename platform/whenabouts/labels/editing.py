@@ -1,0 +1,60 @@
+"""How one more label changes a file's rows."""
+
+from dataclasses import replace
+from itertools import count
+
+from whenabouts.core.errors import InputError
+from whenabouts.core.rows import Row, plain_id
+
+
+class IdTakenError(InputError):
+    """A label names an id that belongs to another query."""
+
+
+def place_for(label: Row, rows: list[Row]) -> tuple[int, Row]:
+    """Where the label goes, and the row that it becomes. An empty id stands for none.
+
+    It completes a row of its sentence that says less about the same moment. Else it is a further right answer.
+    """
+    same = [place for place, row in enumerate(rows) if is_same_query(row, label)]
+    if label.id:
+        if any(row.id == label.id and not is_same_query(row, label) for row in rows):
+            raise IdTakenError(f"{label.id!r} is the id of another video or query. Leave it out, or use a new one.")
+        same = [place for place in same if rows[place].id == label.id]
+    for is_fit in (_says_as_much, _has_its_click, _is_completed_by):
+        if (place := next((place for place in same if is_fit(rows[place], label)), None)) is not None:
+            return place, rows[place] if is_fit is _says_as_much else _completed(rows[place], label)
+    if same:
+        return len(rows), replace(label, id=rows[same[0]].id, video=rows[same[0]].video)
+    taken = {row.id for row in rows}
+    return len(rows), replace(label, id=label.id or next(str(n) for n in count(len(rows)) if str(n) not in taken))
+
+
+def is_same_query(row: Row, other: Row) -> bool:
+    return row.query == other.query and plain_id(row.video) == plain_id(other.video)
+
+
+def has_exact_span(row: Row) -> bool:
+    return row.span is not None and not row.is_pseudo_label
+
+
+def _says_as_much(row: Row, label: Row) -> bool:
+    """So a label that is sent twice is saved once."""
+    has_span = label.span is None or (row.span == label.span and row.is_pseudo_label <= label.is_pseudo_label)
+    return has_span and label.clip in (None, row.clip)
+
+
+def _has_its_click(row: Row, label: Row) -> bool:
+    return not has_exact_span(row) and row.clip is not None and row.clip == label.clip
+
+
+def _is_completed_by(row: Row, label: Row) -> bool:
+    if has_exact_span(row) or row.clip is None:
+        return not has_exact_span(row)
+    return label.clip is None and label.span is not None and label.span[0] <= row.clip[0] <= label.span[1]
+
+
+def _completed(row: Row, label: Row) -> Row:
+    glance, glance_end = (label.glance, label.glance_end) if label.clip else (row.glance, row.glance_end)
+    duration = row.duration or label.duration
+    return replace(label, id=row.id, video=row.video, duration=duration, glance=glance, glance_end=glance_end)

@@ -1,0 +1,64 @@
+"""Excel and OpenDocument workbooks. Each sheet that has a header is a split."""
+
+import io
+from collections.abc import Iterator
+from datetime import time, timedelta
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from whenabouts.core.errors import InputError
+from whenabouts.io.spreadsheet import unprotect
+from whenabouts.labels.readers import columns
+from whenabouts.labels.readers.delimited import HEADER_WITHIN_LINES, no_header
+from whenabouts.labels.readers.source import Record, Source
+
+FEWEST_HEADERS = 2
+
+
+def recognises(source: Source) -> bool:
+    return source.content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+
+def records(source: Source) -> Iterator[Record]:
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
+        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    except CalamineError as error:
+        raise InputError(f"{source.name} is not a whole workbook ({error}). Save it as .xlsx or CSV.") from error
+    tables = {name: found for name, rows in sheets.items() if (found := list(_sheet(source, name, rows)))}
+    if not tables:
+        raise no_header(source)
+    for name, found in tables.items():
+        _refuse_hours_for_minutes(found)
+        yield from (Record(each.file, each.place, each.cells, name if len(tables) > 1 else None) for each in found)
+
+
+def _sheet(source: Source, name: str, rows: list[list[Any]]) -> Iterator[Record]:
+    known = [columns.known_headers(map(str, row), source.hints.columns.values()) for row in rows[:HEADER_WITHIN_LINES]]
+    if max(known, default=0) < FEWEST_HEADERS:
+        return
+    first = known.index(max(known))
+    header = list(map(str, rows[first]))
+    columns.refuse_repeats(header, f"{source.name}, sheet {name}, row {first + 1}")
+    for number, row in enumerate(rows[first + 1 :], start=first + 2):
+        if row != rows[first] and any(str(cell).strip() for cell in row):
+            yield Record(source.name, f"sheet {name}, row {number}", dict(zip(header, map(_plain, row), strict=True)))
+
+
+def _plain(cell: object) -> object:
+    if isinstance(cell, time):
+        return timedelta(hours=cell.hour, minutes=cell.minute, seconds=cell.second, microseconds=cell.microsecond)
+    return unprotect(cell) if isinstance(cell, str) else cell
+
+
+def _refuse_hours_for_minutes(found: list[Record]) -> None:
+    """A spreadsheet stores a typed 1:05 as an hour and five minutes, and shows it as it was typed."""
+    times = [
+        (record, cell) for record in found for cell in record.cells.values() if isinstance(cell, timedelta) and cell
+    ]
+    if len(times) > 1 and all(cell.total_seconds() % 60 == 0 for _, cell in times):
+        raise times[0][0].error(
+            f"every time is a whole number of minutes, such as {times[0][1]}, so the spreadsheet has probably taken "
+            "minutes and seconds for hours and minutes. Save the sheet as CSV, or give the times in seconds."
+        )

@@ -1,0 +1,186 @@
+"""The routes."""
+
+import io
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+
+import whenabouts
+from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.rows import Moment, Prediction, Row, plain_id
+from whenabouts.features.footage import MOST_SECONDS, Footage
+from whenabouts.io.location import Location
+from whenabouts.labels.editing import IdTakenError, is_same_query
+from whenabouts.labels.readers.native import contradiction
+from whenabouts.labels.store import LabelStore
+from whenabouts.serving.access import AccessControl
+from whenabouts.serving.schemas import MOST_BODY_BYTES, Change, LabelBody, Offer, PredictBody, SearchBody
+from whenabouts.serving.service import Service
+
+STATIC = Path(__file__).parent / "static"
+PAGE_POLICY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'"}
+THUMBNAIL_SIZE = (320, 320)
+SLACK_SECONDS = 1.0  # A player's length and a header's may differ a little.
+
+router = APIRouter()
+
+
+def create_app(service: Service, token: str | None) -> FastAPI:
+    app: FastAPI = FastAPIOffline(
+        title="Whenabouts",
+        version=whenabouts.__version__,
+        description=f"Times are seconds. A request's body may have {MOST_BODY_BYTES:,} bytes.",
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        exception_handlers={RequestValidationError: _bad_request, WhenaboutsError: _failure},
+    )
+    app.state.service = service
+    app.include_router(router)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BODY_BYTES)
+    app.add_middleware(AccessControl, token=token)
+    return app
+
+
+def _bad_request(_: Request, error: RequestValidationError) -> Response:
+    """It leaves out the bad value, which JSON may be unable to hold."""
+    problems = [
+        {"loc": list(map(_printable, each["loc"])), "msg": each["msg"], "type": each["type"]} for each in error.errors()
+    ]
+    return JSONResponse({"detail": problems}, 422)
+
+
+def _printable(part: str | int) -> str | int:
+    return part.encode(errors="replace").decode() if isinstance(part, str) else part
+
+
+def _failure(_: Request, error: WhenaboutsError) -> Response:
+    return JSONResponse({"detail": str(error)}, 500)
+
+
+def _refusal(status: int, field: str, message: str) -> HTTPException:
+    return HTTPException(status, [{"loc": ["body", field], "msg": message, "type": "value_error"}])
+
+
+def _service(request: Request) -> Service:
+    return request.app.state.service
+
+
+Served = Annotated[Service, Depends(_service)]
+
+
+def _with_model(service: Served) -> Service:
+    if service.library is None:
+        raise HTTPException(404, "This server was started without --features.")
+    return service
+
+
+def _store(service: Served) -> LabelStore:
+    if service.store is None:
+        raise HTTPException(404, "This server was started without --labels.")
+    return service.store
+
+
+def _file(video: str, service: Served) -> Location:
+    if not (file := service.files.get(video) or service.files.get(plain_id(video))) or not file.exists():
+        raise HTTPException(404, "There is no such video in --videos.")
+    return file
+
+
+WithModel = Annotated[Service, Depends(_with_model)]
+Store = Annotated[LabelStore, Depends(_store)]
+VideoFile = Annotated[Location, Depends(_file)]
+
+
+@router.get("/", include_in_schema=False)
+def page() -> Response:
+    return FileResponse(STATIC / "index.html", headers=PAGE_POLICY)
+
+
+@router.get("/health")
+async def health() -> dict[str, str]:
+    """200 once the server can answer. It needs no token."""
+    return {"status": "ok"}
+
+
+@router.get("/offer")
+def offer(service: Served) -> Offer:
+    """What this server can do, and its videos."""
+    return service.offer()
+
+
+@router.post("/search")
+def search(body: SearchBody, service: WithModel) -> list[Moment]:
+    """The best moments across all videos, best first."""
+    return service.search(body.query, body.top)
+
+
+@router.post("/predict")
+def predict(body: PredictBody, service: WithModel) -> Prediction:
+    """The answer to a sentence in one video."""
+    if not service.has_features(body.video):
+        raise _refusal(404, "video", f"There are no features for video {body.video!r}.")
+    return service.predict(body.video, body.query)
+
+
+@router.get("/labels")
+def labels(store: Store) -> list[Row]:
+    """The rows of the label file."""
+    return store.rows()
+
+
+@router.post("/labels")
+def add_label(body: LabelBody, service: Served, store: Store) -> Change:
+    """Saves a label, and answers once it is on disk. A label that is sent twice is saved once."""
+    if not service.knows(body.video):
+        raise _refusal(404, "video", f"There is no video {body.video!r} here.")
+    label = service.with_duration(body.row)
+    for field in ("start", "end", "glance", "glance_end"):
+        if (getattr(label, field) or 0) > (label.duration or MOST_SECONDS) + SLACK_SECONDS:
+            raise _refusal(422, field, f"{field} is past the end of the video. Times are seconds.")
+    try:
+        row, replaced = store.add(label)
+    except IdTakenError as error:
+        raise _refusal(409, "id", str(error)) from error
+    return Change(row=row, replaced=replaced)
+
+
+@router.post("/labels/undo", status_code=204)
+def undo_label(change: Change, store: Store) -> None:
+    """Takes back a change, as `POST /labels` gave it. Without `replaced`, the row is removed."""
+    if (old := change.replaced) and (
+        old.id != change.row.id or not is_same_query(old, change.row) or contradiction(old)
+    ):
+        raise _refusal(422, "replaced", "It must be a label row with the id, the video and the query of `row`.")
+    if not store.undo(change.row, change.replaced):
+        raise _refusal(409, "row", "The label file no longer has this row.")
+
+
+@router.get("/review", dependencies=[Depends(_store)])
+def review(service: Served) -> list[Row]:
+    """The rows that wait for an exact span, least sure first."""
+    return service.review_queue()
+
+
+@router.get("/videos/{video}", response_class=FileResponse)
+def video_file(file: VideoFile) -> Response:
+    """The video's file, whole or by byte ranges."""
+    return FileResponse(file.path)
+
+
+@router.get("/videos/{video}/thumbnail", response_class=Response)
+def thumbnail(file: VideoFile, at: Annotated[float, Query(ge=0, le=MOST_SECONDS)] = 0) -> Response:
+    """A JPEG of the frame at that time."""
+    try:
+        (still,) = Footage(file).stills([at])
+    except (InputError, ValueError) as error:
+        raise HTTPException(415, "This video cannot be decoded.") from error
+    still.thumbnail(THUMBNAIL_SIZE)
+    still.save(content := io.BytesIO(), "JPEG", quality=75)
+    return Response(content.getvalue(), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})

@@ -1,0 +1,42 @@
+"""The same app on Ray Serve. Each replica loads the model, and all share the label file through its lock."""
+
+import logging
+import time
+from collections.abc import Callable
+
+import ray
+from fastapi import FastAPI
+from ray import serve
+
+from whenabouts.core.errors import WhenaboutsError
+from whenabouts.serving.app import create_app
+from whenabouts.serving.service import Given, Service
+
+NAME = "whenabouts"
+
+
+def serve_on_ray(
+    given: Given, host: str, port: int, token: str | None, replicas: int, ready: Callable[[], None]
+) -> None:
+    """Serves until it is interrupted, and then takes the deployment down."""
+
+    def build() -> FastAPI:
+        return create_app(Service(given), token)
+
+    if serve.status().applications:
+        raise WhenaboutsError("Ray Serve already runs an application on this cluster, with an address of its own.")
+    quiet = {"log_level": logging.ERROR, "enable_access_log": False}  # A page's address may hold the token.
+    needs = {"num_cpus": 1} | ({"num_gpus": 1} if given.features and ray.cluster_resources().get("GPU") else {})
+    deployment = serve.deployment(
+        serve.ingress(build)(), name=NAME, num_replicas=replicas, ray_actor_options=needs, max_ongoing_requests=16
+    )
+    try:
+        serve.start(proxy_location="HeadOnly", http_options={"host": host, "port": port}, logging_config=quiet)
+        serve.run(deployment.bind(), name=NAME, logging_config=quiet)
+        ready()
+        while True:
+            time.sleep(3600)
+    except (RuntimeError, ray.exceptions.RayError) as error:
+        raise WhenaboutsError(f"Ray Serve could not start the app: {str(error).strip().splitlines()[-1]}") from error
+    finally:
+        serve.shutdown()

@@ -1,0 +1,38 @@
+"""The rows that wait for a person to accept or correct their span."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from whenabouts.core.rows import Row, plain_id
+from whenabouts.labels.editing import has_exact_span, is_same_query
+
+
+def review_queue(labels: list[Row], pseudo_labels: list[Row], asked: list[Row] | None) -> list[Row]:
+    """The `asked` rows, or else the pseudo-labels of the run and of the label file, least sure first.
+
+    A row from `suggest` has no span, and is shown with its pseudo-label if there is one.
+    """
+    proposals = {_key(row): row for row in [*pseudo_labels, *labels] if row.is_pseudo_label}
+    rows = proposals.values() if asked is None else [r if r.span else proposals.get(_key(r), r) for r in asked]
+    of_query, of_id = defaultdict(list), {row.id: row for row in labels}
+    for row in labels:
+        of_query[plain_id(row.video), row.query].append(row)
+
+    waiting = []
+    for row in rows:
+        own = of_query[plain_id(row.video), row.query]
+        if not has_exact_span(row) and not any(_settles(label, row) for label in own):
+            # The run's id lets a separate file serve as data.spans. It is dropped where the file has ids of its own.
+            is_usable = is_same_query(of_id[row.id], row) if row.id in of_id else not own
+            waiting.append(row if is_usable else replace(row, id=""))
+    return sorted(waiting, key=lambda row: row.confidence or 0.0)
+
+
+def _key(row: Row) -> tuple[object, ...]:
+    return plain_id(row.video), row.query, row.clip
+
+
+def _settles(label: Row, row: Row) -> bool:
+    if not (label.span and has_exact_span(label)):
+        return False
+    return row.clip in (None, label.clip) or (row.clip is not None and label.span[0] <= row.clip[0] <= label.span[1])

@@ -1,0 +1,104 @@
+import json
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import av
+import pytest
+
+from helpers import blocks, cli
+from whenabouts import InputError, Prediction, Row, export_labels, read_rows
+from whenabouts.labels.predictions import write_predictions
+from whenabouts.labels.writers import write_rows
+
+PSEUDO = {"start": 20.0, "end": 24.5, "confidence": 0.4, "pseudo_start": 20.0, "pseudo_end": 24.5}
+ROWS = [
+    Row("7", "00607", "a <b>dog</b> & {\\an8} --> 猫\n\n=1+1\x08", 60.0, 1.23456, 4.0, 2.0),
+    Row("x", "day 1/a.mp4", "a click", None, glance=3700.5),
+    Row("7", "00607", "a <b>dog</b> & {\\an8} --> 猫\n\n=1+1\x08", 60.0, 2.0, 9.0),
+    Row("0", "00607", "a clip", 60.0, glance=10.0, glance_end=12.0),
+    Row("1", "00607", "a guess", 60.0, glance=21.0, **PSEUDO),
+    Row("2", "00607", "not yet", 60.0),
+    Row("3", "DAY 1/A", "inverted", None, 5.0, 2.0),
+]
+TOOLS = {"audio": ["label-studio"], "timeline": ["label-studio", "--fps", 25], "elan": ["elan"], "vtt": ["vtt"]}
+
+
+def exported(folder, tool, rows=ROWS):
+    write_rows(rows, folder / "rows.jsonl")
+    cli("data", "export", folder / "rows.jsonl", "--to", *TOOLS[tool], "--out", folder / "out")
+    return folder / "out"
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_what_comes_back_is_the_same_rows(tool, tmp_path):
+    cli("data", "import", exported(tmp_path, tool), "--out", tmp_path / "back.jsonl")
+    assert read_rows(tmp_path / "back.jsonl") == ROWS
+    exported(tmp_path, tool)
+    assert not list(tmp_path.rglob("*backup*"))
+
+
+@pytest.mark.parametrize(("tool", "setup"), [("audio", 0), ("timeline", 1)])
+def test_label_studios_own_sdk_takes_the_tasks_under_the_documented_setup(tool, setup, tmp_path):
+    from label_studio_sdk.label_interface import LabelInterface
+
+    interface = LabelInterface(blocks("docs/labelling.md", "xml")[setup])
+    interface.validate()
+    tasks = json.loads(exported(tmp_path, tool).read_text())
+    for task in tasks:
+        assert interface.validate_task({"data": task["data"]})  # The SDK fails on any task that has predictions.
+        assert interface.validate_prediction(task["predictions"][0], return_errors=True) == []
+    tasks[0]["predictions"][0]["result"][0]["from_name"] = "other"
+    assert not interface.validate_prediction(tasks[0]["predictions"][0])
+
+
+def test_work_in_label_studio_comes_back(tmp_path):
+    file = exported(tmp_path, "timeline")
+    first, *others = json.loads(file.read_text())
+    results = [result for result in first["predictions"][0]["result"] if result["id"] != "a3"]
+    assert results[0]["value"]["ranges"] == [{"start": 32, "end": 100}]
+    for result in results[:2]:
+        result["value"]["ranges"] = [{"start": 26, "end": 125}]
+    for key, text in [("new", "not yet"), ("newer", "a clip")]:
+        results.append({"id": key, "value": {"ranges": [{"start": 751, "end": 751}], "text": [text]}})
+    first |= {"annotations": [{"result": results}], "predictions": [1]}
+    file.write_text(json.dumps([first, *(task | {"annotations": [], "predictions": [2]} for task in others)]))
+    assert read_rows(file) == [
+        replace(ROWS[0], start=1, end=5),
+        ROWS[1],
+        ROWS[3],
+        replace(ROWS[4], confidence=1),
+        replace(ROWS[5], glance=30),
+        ROWS[6],
+        replace(ROWS[3], glance=30, glance_end=None),
+    ]
+
+
+def test_no_elan_tier_overlaps_itself_and_a_moved_guess_becomes_exact(tmp_path):
+    file = exported(tmp_path, "elan") / "00607.eaf"
+    tiers = {tier.get("TIER_ID"): len(tier) for tier in ElementTree.parse(file).iter("TIER")}
+    assert tiers == {"spans 1": 2, "spans 2": 1, "clips 1": 1, "clicks 1": 0}
+    file.write_text(file.read_text().replace('TIME_VALUE="24500"', 'TIME_VALUE="26000"'))
+    (guess,) = [row for row in read_rows(file) if row.id == "1"]
+    assert (guess.span, guess.glance, guess.is_pseudo_label) == ((20, 26), 21, False)
+
+
+def test_ffmpeg_reads_the_subtitles(tmp_path):
+    with av.open(exported(tmp_path, "vtt") / "00607.vtt") as file:
+        cues = [(packet.pts, packet.duration) for packet in file.demux() if packet.size]
+    assert cues == [(1235, 2765), (2000, 7000), (10_000, 2000), (20_000, 4500)]
+
+
+def test_predictions_come_back_as_pseudo_labels(tmp_path):
+    write_predictions([Prediction("4", "v", "q", ((1.0, 2.0, 1.0), (5.0, 6.0, 0.1)))], tmp_path / "answers.jsonl")
+    export_labels(tmp_path / "answers.jsonl", "vtt", tmp_path / "out")
+    (row,) = read_rows(tmp_path / "out")
+    assert (row.id, row.span, row.is_pseudo_label) == ("4", (1, 2), True)
+
+
+def test_an_export_keeps_the_work_that_it_would_replace(tmp_path):
+    file = exported(tmp_path, "vtt") / "00607.vtt"
+    file.write_text(edited := file.read_text().replace("a clip\n", "a better sentence\n"))
+    assert read_rows(exported(tmp_path, "vtt")) == ROWS
+    assert file.with_name("00607.backup-1.vtt").read_text() == edited
+    with pytest.raises(InputError, match="would replace"):
+        export_labels(tmp_path / "rows.jsonl", "label-studio", tmp_path / "rows.jsonl")
