@@ -93,5 +93,5 @@ def is_same_file(file: Location, other: Input) -> bool:
         return not file.is_local and file.path == unquote(f"{uri.hostname}{uri.path}")
     location = Location.of(other)
     if file.is_local and location.is_local:
-        return os.path.exists(location.path) and os.path.samefile(file.path, location.path)
+        return all(map(os.path.exists, (file.path, location.path))) and os.path.samefile(file.path, location.path)
     return str(file) == str(location)

@@ -71,8 +71,8 @@ def restored(source: Source, originals: Originals, regions: list[Region], *, acc
                 yield Record(source.name, f"region {region.key}", cells, rank=original["rank"])
                 continue
             key = next((key for key, each in unlabelled.items() if each["row"]["query"] == region.text), None)
-            base = unlabelled.pop(key) if key else {"row": new | {"query": region.text}}
-            labelled = replace(region, kind=region.kind or (written and written.kind))
+            base: dict[str, Any] = unlabelled.pop(key) if key else {"row": new | {"query": region.text}}
+            labelled = replace(region, kind=region.kind or (written.kind if written else None))
             yield Record(source.name, f"region {region.key}", base["row"] | labelled.cells, rank=base.get("rank"))
         yield from (Record(source.name, key, each["row"], rank=each["rank"]) for key, each in unlabelled.items())
 

@@ -35,7 +35,7 @@ def score_predictions(labels: Labels, file: Location, against: Location | None =
     return truth.score(ranked_QK3) | gain
 
 
-def _scorable(rows: list[Row], file: Location) -> list[list[Row]]:
+def _scorable(rows: list[Row], file: str) -> list[list[Row]]:
     """The queries that have an exact span, each with its right answers fitted to the video."""
     exact = [row for row in rows if row.span is not None]
     if not exact:

@@ -47,7 +47,7 @@ class LabelBody(Body):
 
     @property
     def row(self) -> Row:
-        return Row(**self.model_dump() | {"id": "" if self.id is None else str(self.id)})
+        return Row("" if self.id is None else str(self.id), **self.model_dump(exclude={"id"}))
 
     @model_validator(mode="after")
     def _is_a_label(self) -> Self:

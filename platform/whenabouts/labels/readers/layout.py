@@ -36,8 +36,8 @@ class Layout:
         rivals: dict[str, dict[str, tuple[bool, int]]] = defaultdict(dict)
         for header, meaning in free.items():
             first = next((cell for cell in cells[header] if not values.is_empty(cell)), None)
-            if first is not None and (column := _column_for(meaning, first)) and not (column == "id" and is_ours):
-                rivals[column][header] = (meaning.unit == "frames", meaning.rank)
+            if first is not None and (fit := _column_for(meaning, first)) and not (fit == "id" and is_ours):
+                rivals[fit][header] = (meaning.unit == "frames", meaning.rank)
         if "duration" not in named and (False, 0) in rivals["duration"].values():
             # The video's length is said outright, so a bare "duration" may be the moment's.
             column_of = {header: column for header, column in column_of.items() if column != "duration"}
@@ -62,7 +62,7 @@ class Layout:
 
 def _named(source: Source, headers: list[str]) -> dict[str, str]:
     """A file that has our name for a column needs no other, so one setting serves files of both kinds."""
-    column_of = {}
+    column_of: dict[str, str] = {}
     for column, name in source.hints.columns.items():
         found = [name] if name in headers else [h for h in headers if columns.spelling(h) == columns.spelling(name)]
         if (

@@ -84,7 +84,7 @@ def _converted(source: Source, record: Record, layout: Layout, mark: str) -> Ite
             raise ValueError("is not a span. Write [start, end].")
         return [tuple(map(parser(headers[SPAN]), pair)) for pair in found or []]
 
-    cells = {h: cell for h, cell in record.cells.items() if h not in layout.column_of and not columns.native(h)}
+    cells: Cells = {h: cell for h, cell in record.cells.items() if h not in layout.column_of and not columns.native(h)}
     for column, header in headers.items():
         if column in IN_SECONDS:
             cells[column] = read_cell(record, header, parser(header))

@@ -17,6 +17,7 @@ export const keys = {
 
 export function show() {
   player.mark([]);
+  choose(chosen);
   input.focus();
 }
 
