@@ -7,12 +7,20 @@ import av
 import numpy as np
 
 
-def write_video(path, shades, rotation=0, codec="mpeg4"):
-    """`shades` maps each frame's time to its brightness. The top left quarter of each frame is white."""
+def write_video(path, shades, rotation=0, codec="mpeg4", sound=0, **flips):
+    """`shades` maps each frame's time to its brightness. The top left quarter of each frame is white.
+
+    `sound` is the seconds of silence from time 0.
+    """
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=10, width=64, height=32, bit_rate=10**6)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or flips:
+            stream.set_display_rotation(rotation, **flips)
+        if sound:
+            audio = container.add_stream("aac", rate=8000, layout="mono")
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound), np.float32), "fltp", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            container.mux([*audio.encode(silence), *audio.encode()])
         for time, shade in shades.items():
             pixels = np.full((32, 64, 3), shade, np.uint8)
             pixels[:16, :32] = 255

@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -7,9 +8,12 @@ import pytest
 import torch
 
 import whenabouts
-from helpers import cli
+from helpers import cli, fitted, read_jsonl
 from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing, resample
+from whenabouts.io.location import Location
+from whenabouts.runs.data import prepare
+from whenabouts.runs.settings import resolve
 
 ARRAY = np.arange(24, dtype=np.float32).reshape(6, 4)
 
@@ -95,3 +99,72 @@ def test_the_check_names_every_video_at_fault(tmp_path):
 def test_clean_data_passes_the_check(data):
     report = whenabouts.check_data(data["data.train"], data["data.features"], step_seconds=1)
     assert (report["exact"], report["feature_width"], report["warnings"], report["problems"]) == (48, 48, [], [])
+
+
+OTHER_LAYOUTS = {
+    "named array": ({"feature_key": "feats"}, lambda f, v, a: np.savez(f / f"{v}.npz", feats=a, verbs=a[:, :3])),
+    "dict of tensors": (
+        {"feature_key": "feats"},
+        lambda f, v, a: torch.save({"feats": torch.tensor(a), "n": 1}, f / f"{v}.pt"),
+    ),
+    "width first": ({"feature_axes": "width,time"}, lambda f, v, a: np.save(f / f"{v}.npy", a.T)),
+    "crops": ({"feature_axes": "time,crops,width"}, lambda f, v, a: np.save(f / f"{v}.npy", np.stack([a] * 10, 1))),
+    "two suffixes": (
+        {"feature_suffix": "_clip"},
+        lambda f, v, a: [np.save(f / f"{v}_{s}.npy", a) for s in ("clip", "i3d")],
+    ),
+    "side files": (
+        {},
+        lambda f, v, a: [np.save(f / f"{v}_{s}.npy", x) for s, x in [("clip", a), ("fps", 25), ("ms", a[:, 0])]],
+    ),
+}
+
+
+@pytest.mark.parametrize(("setting", "write"), OTHER_LAYOUTS.values(), ids=OTHER_LAYOUTS)
+def test_another_layout_works_or_names_the_setting_that_its_model_then_keeps(setting, write, data, tmp_path):
+    (folder := tmp_path / "features").mkdir()
+    for file in Path(data["data.features"]).iterdir():
+        write(folder, file.stem, np.load(file).astype(np.float32))
+    given = data | {"data.features": str(folder), "train.epochs": 1}
+    for key, value in setting.items():
+        with pytest.raises(whenabouts.InputError, match=f"data.{key}={value} "):
+            fitted(given)
+    assert whenabouts.check_data(data["data.test"], folder, **setting)["problems"] == []
+    outcome = fitted(given | {f"data.{key}": value for key, value in setting.items()})
+    outcome.model.write(Location.of(run := tmp_path / "run"))
+    assert outcome.model.facts.video_width == 48
+    answer = whenabouts.predict(run, data["data.test"], folder)[0]
+    assert (answer.spans[0], answer.notes) == (pytest.approx(outcome.test_predictions[0].spans[0], abs=1e-3), ())
+    assert answer.video in whenabouts.Library(folder, run).durations
+
+
+def test_files_of_windows_are_told_apart(tmp_path):
+    np.save(tmp_path / "s1-d1.avi_1_65.npy", ARRAY[0])
+    with pytest.raises(whenabouts.InputError, match="a file for each window"):
+        Features(tmp_path, Timing()).require(["s1-d1.avi"])
+
+
+def test_paths_and_label_studios_names_match_unless_two_videos_would_share(tmp_path):
+    for name in ("a", "garden shed (1)"):
+        np.save(tmp_path / f"{name}.npy", ARRAY)
+    features = Features(tmp_path, Timing())
+    features.require(["clips/day1/a.mp4", "day1\\a.mp4", "a", "garden_shed_1"])
+    assert features.stored_name("garden_shed_1") == "garden shed (1)"
+    with pytest.raises(whenabouts.InputError, match="would share the features a"):
+        features.require(["clips/day2/a.mp4"])
+
+
+def test_training_gives_the_checks_warning_of_a_wrong_step(data):
+    first = whenabouts.check_data(data["data.train"], data["data.features"], step_seconds=0.5)["warnings"][0]
+    assert first in prepare(resolve(data | {"data.step_seconds": 0.5})).notes
+
+
+@pytest.mark.parametrize("change", ["another encoder", "halves swapped"])
+def test_other_features_of_the_same_width_are_doubted_in_the_predictions(change, trained, data, tmp_path):
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(48, 48)))[0]
+    for file in Path(data["data.features"]).iterdir():
+        np.save(
+            tmp_path / file.name, np.load(file) @ turn if change == "another encoder" else np.roll(np.load(file), 24, 1)
+        )
+    whenabouts.predict(trained, data["data.test"], tmp_path, tmp_path / "answers.jsonl")
+    assert "are unlike those" in read_jsonl(tmp_path / "answers.jsonl")[0]["notes"][0]

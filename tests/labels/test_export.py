@@ -102,3 +102,12 @@ def test_an_export_keeps_the_work_that_it_would_replace(tmp_path):
     assert file.with_name("00607.backup-1.vtt").read_text() == edited
     with pytest.raises(InputError, match="would replace"):
         export_labels(tmp_path / "rows.jsonl", "label-studio", tmp_path / "rows.jsonl")
+
+
+def test_an_editor_may_drop_cue_names_or_correct_a_sentence(tmp_path):
+    file = exported(tmp_path, "vtt")
+    clicked, other = file / "day 1_a.vtt", file / "00607.vtt"
+    clicked.write_text(clicked.read_text().replace("\na2\n", "\n"))
+    other.write_text(other.read_text().replace("\na guess\n", "\na better guess\n"))
+    rows = read_rows(file)
+    assert (rows[1], replace(rows[4], id="1")) == (ROWS[1], replace(ROWS[4], query="a better guess"))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import whenabouts
-from helpers import cli, read_jsonl, shared
+from helpers import cli, shared
 from whenabouts import InputError, read_rows
 
 
@@ -146,14 +146,30 @@ def test_an_export_that_cannot_be_read_names_the_cause(content, message, tmp_pat
         read_rows(saved(tmp_path, content))
 
 
-@pytest.mark.parametrize("name", ["label-studio-timeline.json", "label-studio-audio.json", "via3.json", "elan.eaf"])
-def test_the_sample_exports(name):
-    file = shared(f"samples/{name}")
-    expected = read_jsonl(file.with_suffix(".expected.jsonl"))
-    found = sorted(read_rows(file, fps=25), key=lambda row: row.query)
-    for row, want in zip(found, sorted(expected, key=lambda row: row["query"]), strict=True):
-        columns = ("video", "query", "start", "end", "glance")
-        assert [getattr(row, name) for name in columns] == pytest.approx([want.get(n) for n in columns], abs=1e-3)
+def test_a_via_box_is_no_click_unless_its_attribute_is_named(tmp_path, caplog):
+    box = {"f": {"vid": "1", "z": [8], "xy": [2, 10, 10, 5, 5], "av": {"2": "a pan"}}}
+    file = saved(tmp_path, VIA | {"metadata": VIA["metadata"] | box})
+    assert (labels(read_rows(file)), "1 boxes" in caplog.text) == (VIA_ROWS, True)
+    assert ("hob", "a pan", None, (8, 8)) in labels(
+        whenabouts.import_labels(file, tmp_path / "a.csv", fields=["Sentence"])
+    )
+
+
+def test_didemo_and_ego4d(tmp_path):
+    didemo = {"num_segments": 6, "description": "q", "times": [[0, 0], [2, 3]], "video": "v.mov", "annotation_id": 9}
+    assert [(row.id, row.video, row.span) for row in read_rows(saved(tmp_path, [didemo]))] == [
+        ("9", "v", (0, 5)),
+        ("9", "v", (10, 20)),
+    ]
+    queries = [{"query": "q", "clip_start_sec": 1, "clip_end_sec": 2, "video_start_sec": 101}, {"query": "r"}, {}]
+    clip = {
+        "clip_uid": "c",
+        "video_start_sec": 100,
+        "video_end_sec": 130,
+        "annotations": [{"language_queries": queries}],
+    }
+    rows = read_rows(saved(tmp_path, {"videos": [{"video_uid": "v", "clips": [clip]}]}))
+    assert [(row.video, row.duration, row.span) for row in rows] == [("c", 30, (1, 2)), ("c", 30, None)]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_a_bad_request_names_its_field(trained, data, videos, start, tmp_path):
         ("search", {"query": "q", "top": 101}, "top"),
         ("search", {"query": "q", "tpo\ud800": 1}, "body"),
         ("predict", {"video": "a", "query": "q"}, "video"),
-        ("labels", CLICK | {"video": "../a"}, "video"),
+        ("labels", CLICK | {"video": "../other"}, "video"),
         ("labels", CLICK | {"glance": float("nan")}, "glance"),
         ("labels", CLICK | {"glance": 1500}, "glance"),
         ("labels", CLICK | {"start": 2}, "end"),

@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from statistics import median
 from typing import Any
 
 from whenabouts.core.errors import InputError, some_of
 from whenabouts.core.progress import collecting_notes, tracked
 from whenabouts.core.rows import Row, by_query
+from whenabouts.data.durations import check_against_extracted
+from whenabouts.data.step_counts import odd_step_counts
+from whenabouts.features.layout import FeatureLayout, advice_on_widths
 from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing
-from whenabouts.io.location import PathLike
+from whenabouts.io.location import PathLike, listed
 from whenabouts.labels.loading import load_labels, warn_of_pseudo_labels
-from whenabouts.labels.plausibility import differs
 from whenabouts.labels.readers.source import Hints
-
-STEP_SLACK = 2.0
 
 
 def check_data(
@@ -29,15 +28,22 @@ def check_data(
     window_seconds: float | None = None,
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
+    feature_key: str | None = None,
+    feature_suffix: Sequence[str] = (),
+    feature_axes: str = "time,width",
 ) -> dict[str, Any]:
-    """Counts the rows by kind, and lists `repairs`, `warnings`, and the `problems` that would stop a run."""
+    """Counts the rows by kind, and lists `repairs`, `warnings`, and the `problems` that would stop a run.
+
+    The keyword arguments are the `data.*` settings of the same names.
+    """
     report: dict[str, Any] = {}
     problems: list[str] = []
 
     def with_video_durations(rows: list[Row]) -> list[Row]:
         lengths = {row.video: row.duration for row in rows} | {row.video: row.duration for row in rows if row.duration}
         if features:
-            source = Features(features, Timing(step_seconds, window_seconds))
+            layout = FeatureLayout(feature_key, tuple(map(str, listed(feature_suffix))), feature_axes)
+            source = Features(features, Timing(step_seconds, window_seconds), layout)
             report["feature_width"] = _check_features(source, lengths, problems, warnings)
         elif unknown := [video for video, duration in lengths.items() if duration is None]:
             warnings.append(f"Video {some_of(unknown)} has no duration. It must then come from the features.")
@@ -65,33 +71,24 @@ def _check_features(
 ) -> int | None:
     """Reads every video's features, fills in the durations that they carry, and returns their usual width."""
     shapes: dict[str, tuple[int, ...]] = {}
+    stated = dict(lengths)
+    features.find_suffixes(list(lengths))
     for video in tracked(list(lengths), "Reading features"):
         try:
             features.require([video])
             shapes[video] = features.read(video).shape
-            lengths[video] = lengths[video] or features.duration(video)
+            lengths[video] = lengths[video] or features.duration(video, shapes[video][0])
         except InputError as error:
             problems.append(str(error))
     if not shapes:
         return None
     width = Counter(shape[1] for shape in shapes.values()).most_common(1)[0][0]
     timed = {video: (shape[0], duration) for video, shape in shapes.items() if (duration := lengths[video])}
-    problems += [f"Video {v} is {s[1]} wide, but most are {width} wide." for v, s in shapes.items() if s[1] != width]
+    advice = advice_on_widths(list(shapes.values()))
+    problems += [
+        f"Video {v} is {s[1]} wide, but most are {width} wide.{advice}" for v, s in shapes.items() if s[1] != width
+    ]
     problems += [f"Video {v} has no duration. Add a column, or give a step length." for v in shapes if v not in timed]
-    if len({steps for steps, _ in timed.values()}) > 1 or features.timing.step_seconds:  # Else all were resampled.
-        warnings += _odd_step_counts(timed, features.timing)
+    warnings += odd_step_counts(timed, features.timing, width)
+    check_against_extracted({video: stated.get(video) for video in shapes}, features)
     return width
-
-
-def _odd_step_counts(timed: dict[str, tuple[int, float]], timing: Timing) -> list[str]:
-    """Without a step length, the usual one among these videos stands in."""
-    step = timing.step_seconds or median(duration / steps for steps, duration in timed.values())
-    warnings = []
-    for video, (steps, duration) in timed.items():
-        covered = timing.duration(steps) or steps * step
-        if differs(covered, duration, STEP_SLACK * step):
-            warnings.append(
-                f"Video {video} has {steps} steps, which at {step:.3g} s a step cover {covered:.1f} s, "
-                f"but its duration is {duration:.1f} s."
-            )
-    return warnings

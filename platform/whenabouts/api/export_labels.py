@@ -3,7 +3,8 @@
 import re
 from urllib.parse import quote
 
-from whenabouts.core.errors import InputError
+from whenabouts.core.errors import InputError, some_of
+from whenabouts.core.progress import log
 from whenabouts.core.rows import MOST_CONFIDENCE, Prediction, Row, plain_id
 from whenabouts.io.cache import digest
 from whenabouts.io.location import Location, PathLike
@@ -45,6 +46,10 @@ def export_labels(
     outputs = {video: OutputFile.of(folder / f"{names[video]}{suffix}", label_files(file)) for video in videos}
     for video, ranked in videos.items():
         outputs[video].write(elan.encode(ranked, places[video]) if to == "elan" else vtt.encode(ranked))
+    if others := sorted(
+        {each.name for each in label_files(folder)} - {each.location.name for each in outputs.values()}
+    ):
+        log.warning("%s also holds %s, which `data import` would read too.", folder, some_of(others, 3))
     return found
 
 

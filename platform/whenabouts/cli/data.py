@@ -76,6 +76,9 @@ def check(
     window_seconds: Annotated[float | None, typer.Option(callback=positive, help="As data.window_seconds.")] = None,
     column: Columns = None,
     time_unit: TimeUnit = None,
+    feature_key: Annotated[str | None, typer.Option(help="As data.feature_key.")] = None,
+    feature_suffix: Annotated[list[str] | None, typer.Option(help="As data.feature_suffix.")] = None,
+    feature_axes: Annotated[str, typer.Option(help="As data.feature_axes.")] = "time,width",
     as_json: AsJson = False,
 ) -> None:
     """Count labels, repairs and problems, before any training. Problems give a non-zero exit."""
@@ -86,6 +89,9 @@ def check(
         fps=fps,
         step_seconds=step_seconds,
         window_seconds=window_seconds,
+        feature_key=feature_key,
+        feature_suffix=feature_suffix or (),
+        feature_axes=feature_axes,
         **table_options(column, time_unit),
     )
     if as_json:
@@ -111,10 +117,15 @@ def extract(
     step_seconds: Annotated[float, typer.Option(callback=positive, help="The time between frames.")] = 1.0,
     workers: Annotated[int | None, typer.Option(min=1, help="Unset, one for each GPU, or else for each core.")] = None,
     ray: Annotated[bool, typer.Option(help="Without Ray, it runs in this process.")] = True,
+    fps: Annotated[
+        float | None, typer.Option(callback=positive, help="Reads folders of numbered stills at this rate.")
+    ] = None,
 ) -> None:
     """Make features from raw videos. The same command resumes, and takes in new videos."""
     with resumable():
-        report = whenabouts.extract(videos, out, encoder=encoder, step_seconds=step_seconds, workers=workers, ray=ray)
+        report = whenabouts.extract(
+            videos, out, encoder=encoder, step_seconds=step_seconds, workers=workers, ray=ray, fps=fps
+        )
     typer.echo(f"{len(report['extracted'])} videos extracted, {len(report['kept'])} already there, in {out}")
     for problem in report["problems"]:
         typer.echo(f"Error: {problem}", err=True)

@@ -3,21 +3,23 @@
 import logging
 import os
 import pickle
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import ray
 import torch
 
+from whenabouts.cluster.actors import EventQueue
 from whenabouts.cluster.autoscaler import cluster_capacity
 from whenabouts.cluster.resources import Capacity, Resources
 from whenabouts.cluster.waiting import NodeWait, with_gpus_known
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.encoders.video import Encoded, encoded_or_problem
+from whenabouts.features.footage import Footage
 from whenabouts.features.origin import Origin
-from whenabouts.io.location import Location
 from whenabouts.io.uris import store_variables
 from whenabouts.runs.settings import ClusterSettings
 
@@ -25,7 +27,9 @@ BYTES_A_WORKER = 2 * 2**30
 CPUS_A_GPU = 4  # For decoding.
 
 
-def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | None) -> Iterator[tuple[str, Encoded]]:
+def encode_on_ray(
+    files: dict[str, Footage], origin: Origin, workers: int | None, on_progress: Callable[[str, float], None]
+) -> Iterator[tuple[str, Encoded | str]]:
     """Each video's features and duration as it finishes, or the reason why it has none."""
     minutes = ClusterSettings().wait_minutes
     capacity = with_gpus_known(cluster_capacity(), NodeWait(1, {"CPU": 1}, minutes, setting=None))
@@ -39,14 +43,15 @@ def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | Non
     is_one_node = capacity.is_fixed and len(capacity.nodes) == 1  # Only there can the cores be shared out so.
     threads = max(1, capacity.room_now({"CPU": 1}) // workers) if is_one_node else 1
 
+    events = EventQueue()
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.ERROR)
-    longest_first = sorted(files, key=lambda video: -files[video].info().size)
+    longest_first = sorted(files, key=lambda video: -files[video].size)
     items = [{"video": video, "file": pickle.dumps(files[video])} for video in longest_first]
     encoded = ray.data.from_items(items, override_num_blocks=len(items)).map(
         _Encoder,
-        fn_constructor_args=(origin, on_gpu, threads, store_variables()),
+        fn_constructor_args=(origin, on_gpu, threads, store_variables(), events),
         compute=ray.data.ActorPoolStrategy(
             min_size=1, max_size=workers, initial_size=workers, max_tasks_in_flight_per_actor=1
         ),
@@ -54,13 +59,30 @@ def encode_on_ray(files: dict[str, Location], origin: Origin, workers: int | Non
         num_gpus=int(on_gpu),
     )
     try:
-        for batch in encoded.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
-            for row in batch.to_pylist():
-                features_TD = np.frombuffer(row["features"], np.float16).reshape(-1, row["width"])
-                yield row["video"], InputError(row["problem"]) if row["problem"] else (features_TD, row["duration"])
+        with _relayed(events, on_progress):
+            for batch in encoded.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+                yield from ((row["video"], pickle.loads(row["result"])) for row in batch.to_pylist())
     except ray.exceptions.RayError as error:
         cause = str(error).strip().splitlines()[-1]
         raise WhenaboutsError(f"Extraction stopped: {cause:.300}\nFinished videos are kept.") from error
+
+
+@contextmanager
+def _relayed(events: EventQueue, on_progress: Callable[[str, float], None]) -> Iterator[None]:
+    """Passes on the workers' progress while the main thread waits for a whole video."""
+    done = threading.Event()
+
+    def relay() -> None:
+        while not done.wait(1.0):
+            for event in events.take_all():
+                on_progress(*event)
+
+    (thread := threading.Thread(target=relay, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def _default_workers(capacity: Capacity, needs: Resources) -> int:
@@ -71,17 +93,17 @@ def _default_workers(capacity: Capacity, needs: Resources) -> int:
 
 
 class _Encoder:
-    def __init__(self, origin: Origin, on_gpu: bool, threads: int, credentials: dict[str, str]) -> None:
+    def __init__(
+        self, origin: Origin, on_gpu: bool, threads: int, credentials: dict[str, str], events: EventQueue
+    ) -> None:
         os.environ.update(credentials)  # It reads the videos itself.
         torch.set_num_threads(threads)
         self.encoder = ImageTextEncoder(origin.encoder, torch.device("cuda" if on_gpu else "cpu"))
-        self.step_seconds = origin.step_seconds
+        self.step_seconds, self.events = origin.step_seconds, events
 
     def __call__(self, item: dict[str, Any]) -> dict[str, Any]:
-        self.encoder.loaded  # noqa: B018 An encoder that cannot be loaded is no fault of one video's.
-        row = {"video": item["video"], "features": b"", "width": 1, "duration": 0.0, "problem": ""}
-        encoded = encoded_or_problem(pickle.loads(item["file"]), self.encoder, self.step_seconds)
-        if isinstance(encoded, InputError):
-            return row | {"problem": str(encoded)}
-        features_TD, duration = encoded
-        return row | {"features": features_TD.tobytes(), "width": features_TD.shape[1], "duration": duration}
+        video, footage = item["video"], pickle.loads(item["file"])
+        result = encoded_or_problem(
+            footage, self.encoder, self.step_seconds, lambda done: self.events.put((video, done))
+        )
+        return {"video": video, "result": pickle.dumps(result)}

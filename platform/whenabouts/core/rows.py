@@ -4,7 +4,10 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-VIDEO_EXTENSIONS = ("mp4", "m4v", "mov", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "flv", "mts", "ts", "ogv", "3gp")
+VIDEO_EXTENSIONS = (
+    *("mp4", "m4v", "mov", "qt", "avi", "mkv", "webm", "mpg", "mpeg", "vob", "wmv", "asf", "flv", "f4v"),
+    *("mts", "m2ts", "ts", "ogv", "3gp", "3g2", "mxf", "dv", "y4m", "gif"),
+)
 _EXTENSION = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
 MOST_CONFIDENCE = 0.999  # A confidence of 1 marks a span that a person gave or accepted.
 UNCHANGED_SECONDS = 0.011  # A spreadsheet may save a time with two decimals.
@@ -59,6 +62,8 @@ class Prediction:
     """The probability that the sentence happens in this video at all. None for a model that cannot say."""
     moments: tuple[tuple[float, float, float], ...] = ()
     """Every occurrence that is likelier than not, as (start, end, probability), best first. No two overlap."""
+    notes: tuple[str, ...] = ()
+    """Reasons to doubt the answer."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from whenabouts.core.progress import tracked
 from whenabouts.core.rows import Row
 from whenabouts.data.pack import Pack
 from whenabouts.encoders.text import TextEncoder
+from whenabouts.features.layout import advice_on_widths
 from whenabouts.features.preparation import Preparation
 from whenabouts.features.source import Features
 
@@ -167,13 +168,14 @@ def packed_videos(durations: dict[str, float], features: Features, preparation: 
 
 
 def _of_one_width(features: Features, videos: list[str]) -> Iterator[tuple[str, Vectors]]:
-    width = None
+    first = None
     for video in tracked(videos, "Packing features"):
         features_TD = features.read(video)
-        width = width or features_TD.shape[1]
-        if features_TD.shape[1] != width:
+        first = first or features_TD.shape
+        if features_TD.shape[1] != first[1]:
             raise InputError(
-                f"{features.name}: video {video} is {features_TD.shape[1]} wide, but {videos[0]} is {width} wide."
+                f"{features.name}: video {video} is {features_TD.shape[1]} wide, but {videos[0]} is {first[1]} wide."
+                + advice_on_widths([first, features_TD.shape])
             )
         yield video, features_TD
 

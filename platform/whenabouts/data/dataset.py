@@ -13,8 +13,10 @@ from whenabouts.data.budget import Budget, apply_budget, kept_videos
 from whenabouts.data.corpus import Corpus
 from whenabouts.data.durations import usual_step_seconds, with_durations
 from whenabouts.data.splits import held_out_videos, held_out_videos_of_format_1, warn_of_shared_videos
+from whenabouts.data.step_counts import odd_step_counts
 from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.encoders.text import DEFAULT_ENCODER, text_encoder
+from whenabouts.features.layout import Axes, FeatureLayout
 from whenabouts.features.origin import Origin
 from whenabouts.features.preparation import Preparation
 from whenabouts.features.source import Features
@@ -26,6 +28,7 @@ from whenabouts.labels.readers.source import Hints, TimeUnit
 from whenabouts.labels.repair import clipped, has_empty_span, with_spans
 
 SPLITS = ("train", "val", "test")
+MOST_NAMED = 3
 
 
 class DataSettings(StrictSettings):
@@ -49,6 +52,12 @@ class DataSettings(StrictSettings):
     """The seconds from one time step of the features to the next. Unset, a video's steps share its duration evenly."""
     window_seconds: PositiveFloat | None = None
     """The seconds that one time step describes, where that differs from `step_seconds`."""
+    feature_key: str | None = None
+    """The array to read from an `.npz`, a `.pt` dict or an HDF5 group that holds several."""
+    feature_suffix: str | list[str] = Field([])
+    """What follows a video's id in its file's name, where that is ambiguous. A list is joined side by side."""
+    feature_axes: Axes = "time,width"
+    """The axes of a video's array. Crops are averaged."""
     text_encoder: str = DEFAULT_ENCODER
     """A sentence-transformers model, by hub name or folder, or a GloVe text file."""
     similarity: bool = True
@@ -65,9 +74,9 @@ class DataSettings(StrictSettings):
     def hints(self, format_version: int) -> Hints:
         return Hints(self.fps, columns=self.columns, time_unit=self.time_unit, as_format_1=format_version == 1)
 
-    @property
-    def timing(self) -> Timing:
-        return Timing(self.step_seconds, self.window_seconds)
+    def open_features(self) -> Features:
+        layout = FeatureLayout(self.feature_key, tuple(map(str, listed(self.feature_suffix))), self.feature_axes)
+        return Features(self.features, Timing(self.step_seconds, self.window_seconds), layout)
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,8 @@ class Dataset:
     test: list[Row]
     corpus: Corpus
     origin: Origin | None
+    layout: FeatureLayout
+    streams: list[str]
     timing: Timing
     usual_step_seconds: float | None
     """Where the training videos agree on one, so that a video with no duration can be searched."""
@@ -95,7 +106,7 @@ def load_dataset(
     A run of format 1 gets the training rows and the split that it began with.
     """
     with collecting_notes() as notes:
-        features = Features(data.features, data.timing)
+        features = data.open_features()
         labels = {name: _load(path, data, features, format_version) for name in SPLITS if (path := getattr(data, name))}
         fingerprints = {name: digest(each.content) for name, each in labels.items()}
         hidden = _usable(labels["train"], format_version)
@@ -127,12 +138,13 @@ def load_dataset(
         text = text_encoder(data.text_encoder)
         image_text = ImageTextEncoder(features.origin.encoder) if features.origin and data.similarity else None
         corpus = Corpus.of(every_row, features, text, image_text, preparation)
+        _warn_of_step_counts(every_row, features, corpus.videos.width)
         for encoder in filter(None, (text, image_text)):
             encoder.check(list(corpus.sentence_index))
     fingerprints["features"] = corpus.videos.fingerprint
     repairs = {name: dict(each.repairs) for name, each in labels.items()}
-    timing = features.timing, usual_step_seconds(train, features)
-    return Dataset(train, val, test, corpus, features.origin, *timing, repairs, fingerprints, notes), hidden
+    described = features.origin, features.layout, features.streams, features.timing, usual_step_seconds(train, features)
+    return Dataset(train, val, test, corpus, *described, repairs, fingerprints, notes), hidden
 
 
 def _load(path: str | list[str], data: DataSettings, features: Features, format_version: int) -> Labels:
@@ -142,6 +154,20 @@ def _load(path: str | list[str], data: DataSettings, features: Features, format_
     for kind, count in labels.repairs.items():
         warn(f"{labels.file} has {count} {kind}.")
     return labels
+
+
+def _warn_of_step_counts(rows: list[Row], features: Features, width: int) -> None:
+    durations = {row.video: row.duration or 0.0 for row in rows}
+    timed = dict(
+        zip(durations, zip(features.step_counts(list(durations)), durations.values(), strict=True), strict=True)
+    )
+    warnings = odd_step_counts(timed, features.timing, width)
+    for warning in warnings[:MOST_NAMED]:
+        warn(warning)
+    if len(warnings) > MOST_NAMED:
+        warn(
+            f"The steps of {len(warnings) - MOST_NAMED} more videos do not fit their duration. Check data.step_seconds."
+        )
 
 
 def _usable(labels: Labels, format_version: int) -> list[Row]:

@@ -17,7 +17,7 @@ def with_durations(rows: list[Row], features: Features) -> list[Row]:
     """Fills in each duration that a row lacks, from the video's other rows or else from its features."""
     features.require(dict.fromkeys(row.video for row in rows))
     known = {row.video: row.duration for row in rows if row.duration is not None}
-    _check_against_extracted(known, features)
+    check_against_extracted({row.video: known.get(row.video) for row in rows}, features)
     for row in rows:
         if row.video not in known:
             if (duration := features.duration(row.video)) is None:
@@ -37,11 +37,15 @@ def usual_step_seconds(rows: list[Row], features: Features) -> float | None:
     return usual if (np.abs(seconds_V / usual - steps_V) <= 2 + MOST_SPREAD * steps_V).all() else None
 
 
-def _check_against_extracted(durations: dict[str, float], features: Features) -> None:
+def check_against_extracted(durations: dict[str, float | None], features: Features) -> None:
+    """Repeats what `extract` found wrong with these videos, and compares the labels' durations with its own."""
+    records = {video: record for video in durations if (record := features.record(video))}
+    if faults := [fault for record in records.values() for fault in record.warnings]:
+        warn(f"Some videos were not whole when they were extracted: {some_of(faults, 3)}")
     wrong = [
         f"{video} ({duration:g} s, not {record.duration:g} s)"
-        for video, duration in durations.items()
-        if (record := features.record(video)) and differs(duration, record.duration)
+        for video, record in records.items()
+        if (duration := durations[video]) and differs(duration, record.duration)
     ]
     if wrong:
         warn(f"The labels give a duration that the extracted video does not have: {some_of(wrong, 3)}.")

@@ -1,33 +1,47 @@
 """A raw video to features, a batch of frames at a time."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from whenabouts.core.arrays import Vectors
 from whenabouts.core.errors import InputError
-from whenabouts.core.progress import ProgressLog
 from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.features.footage import Footage
-from whenabouts.io.location import Location
 
 FRAMES_A_BATCH = {"cpu": 8, "cuda": 128}
-Encoded = tuple[Vectors, float] | InputError
+
+OnProgress = Callable[[float], None]
+"""It is given the seconds of the video that are done."""
 
 
-def encode_footage(file: Location, encoder: ImageTextEncoder, step_seconds: float) -> tuple[Vectors, float]:
-    """(steps, width) features, and the duration in seconds."""
-    footage, progress = Footage(file), ProgressLog()
+@dataclass(frozen=True)
+class Encoded:
+    features_TD: Vectors
+    duration: float
+    warnings: tuple[str, ...]
+
+
+def encode_footage(
+    footage: Footage, encoder: ImageTextEncoder, step_seconds: float, on_progress: OnProgress
+) -> Encoded:
     images, encoded = footage.steps(step_seconds), []
     while batch := list(islice(images, FRAMES_A_BATCH[encoder.device.type])):
         encoded.append(encoder.frames(batch).astype(np.float16))
-        progress.report("Encoding %s: %.0f s done", file.name, footage.duration)
-    return np.concatenate(encoded), round(footage.duration, 6)
+        on_progress(footage.duration)
+    return Encoded(np.concatenate(encoded), round(footage.duration, 6), tuple(footage.warnings))
 
 
-def encoded_or_problem(file: Location, encoder: ImageTextEncoder, step_seconds: float) -> Encoded:
+def encoded_or_problem(
+    footage: Footage, encoder: ImageTextEncoder, step_seconds: float, on_progress: OnProgress
+) -> Encoded | str:
     """One bad video does not stop the rest."""
+    encoder.load()  # An encoder that cannot be loaded is no fault of one video's.
     try:
-        return encode_footage(file, encoder, step_seconds)
+        return encode_footage(footage, encoder, step_seconds, on_progress)
     except InputError as error:
-        return error
+        return str(error)
+    except Exception as error:  # noqa: BLE001 A decoder may raise anything on a strange file.
+        return f"{footage.file} cannot be encoded: {error!r:.200}"

@@ -1,11 +1,13 @@
 """Cuts a stretch out of a video, as an H.264 and AAC file that browsers and players take."""
 
 import io
+from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
 from whenabouts.core.errors import InputError
-from whenabouts.features.footage import ONLY_THIS_FILE, Footage
+from whenabouts.features.footage import Footage
+from whenabouts.features.playback import played
 from whenabouts.io.location import Location
 
 TIME_BASE = Fraction(1, 90_000)
@@ -22,10 +24,12 @@ def cut(file: Location, start: float, end: float) -> bytes:
         picture: Any = clip.add_stream("libx264", options={"preset": "veryfast"})
         audio: Any = clip.add_stream("aac", rate=SAMPLE_RATE, layout="stereo") if sound else None
         picture.codec_context.time_base, last = TIME_BASE, -1
-        for time, frame in Footage(file).between(start, end):
+        footage = Footage(file)
+        for time, frame in footage.between(start, end):
             if last < 0:  # H.264 in its usual colour layout needs even sides.
                 picture.width, picture.height = (max(2, side // 2 * 2) for side in (frame.width, frame.height))
-                picture.set_display_rotation(frame.rotation)
+                if footage.matrix:
+                    picture.set_display_matrix(footage.matrix)
             shown = frame.reformat(picture.width, picture.height, "yuv420p")
             shown.pts = last = max(last + 1, round((time - start) / TIME_BASE))
             shown.time_base, shown.pict_type, shown.duration = TIME_BASE, 0, 0
@@ -39,24 +43,17 @@ def cut(file: Location, start: float, end: float) -> bytes:
 
 
 def _sound(file: Location, start: float, end: float) -> list[Any]:
-    """The audio frames of that stretch, on the picture's clock. Sound that cannot be decoded is left out."""
-    import av
-
+    """The audio frames of that stretch. Sound that cannot be decoded is left out."""
     frames: list[Any] = []
-    try:
-        with file.open() as source, av.open(source, "r", options=ONLY_THIS_FILE) as container:
-            if not (container.streams.audio and container.streams.video):
-                return []
-            picture: Any = container.streams.best("video")
-            origin = float((picture.start_time or 0) * picture.time_base)
-            container.seek(int((origin + start) * av.time_base))
-            for frame in container.decode(audio=0):
-                if (time := (frame.time or 0) - origin) >= end:
-                    break
-                if time >= start:
-                    frame.time_base = Fraction(1, frame.sample_rate)
-                    frame.pts = round((time - start) * frame.sample_rate)
-                    frames.append(frame)
-    except (av.FFmpegError, OSError):
-        return []
+    with suppress(InputError), played(file) as playback:
+        packets = (
+            playback.packets(playback.container.streams.audio[0], start) if playback.container.streams.audio else ()
+        )
+        for frame in (frame for packet in packets for frame in packet.decode() if frame.pts is not None):
+            if (time := playback.seconds(frame)) >= end:
+                break
+            if time >= start:
+                frame.time_base = Fraction(1, frame.sample_rate)
+                frame.pts = round((time - start) * frame.sample_rate)
+                frames.append(frame)
     return frames

@@ -1,17 +1,20 @@
-"""Raw video to one upright frame a step. Memory does not grow with the video's length."""
+"""Raw video to one upright frame a step, at the times that a player shows. Memory does not grow with its length."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+from PIL.Image import Transpose
+
 from whenabouts.core.errors import InputError
+from whenabouts.features.playback import Playback, played
+from whenabouts.features.truncation import ends_abruptly, is_short_of, stated_end
 from whenabouts.io.location import Location
 
 LONGEST_SIDE = 768  # Twice what an encoder takes. A batch of 4K frames would fill gigabytes.
 MOST_SECONDS = 36 * 3600
-MISSING_SECONDS = 2.0
 HELD_SECONDS = 0.2
-# A file that is really a playlist could make FFmpeg open other files or addresses.
-ONLY_THIS_FILE = {"protocol_whitelist": "none"}
+SOUND_SLACK_SECONDS = 1.0
 
 
 class Footage:
@@ -23,30 +26,33 @@ class Footage:
     def __init__(self, file: Location) -> None:
         self.file, self.duration = file, 0.0
         """The duration is known once every frame has been read."""
+        self.warnings: list[str] = []
+        """So are these."""
+        self.matrix: list[int] | None = None
+        """How a player turns and mirrors the picture. It is known from the first frame on."""
+
+    @property
+    def size(self) -> int:
+        return int(self.file.info().size or 0)
 
     def steps(self, step_seconds: float) -> Iterator[Any]:
         """As a PIL image, the frame on show in the middle of each step. The last step may be shorter."""
         step, shown = 0, None
         for time, frame in self._frames():
-            while shown is not None and (step + 0.5) * step_seconds < time:
-                yield _upright(shown)
+            while (step + 0.5) * step_seconds < time:
+                yield self._image(frame if shown is None else shown)
                 step += 1
             shown = frame
         if shown is None:
             raise InputError(f"{self.file} has no frame that can be decoded.")
         while step == 0 or (step + 1e-3) * step_seconds < self.duration:
-            yield _upright(shown)
+            yield self._image(shown)
             step += 1
 
     def stated_duration(self) -> float | None:
         """From the header alone."""
-        import av
-
-        try:
-            with self.file.open() as source, av.open(source, "r", options=ONLY_THIS_FILE) as container:
-                return container.duration / av.time_base if container.duration else None
-        except (av.FFmpegError, OSError) as error:
-            raise InputError(f"{self.file} cannot be decoded: {error.strerror or error}.") from error
+        with played(self.file) as playback:
+            return stated_end(playback, self._picture(playback)) or (playback.container.duration or 0) / 1e6 or None
 
     def stills(self, times: list[float]) -> list[Any]:
         """For each time, the first frame from then on, or else the last frame."""
@@ -54,17 +60,17 @@ class Footage:
         for wanted in times:
             found = None
             for time, found in self._frames(seek=wanted):  # noqa: B007 The loop looks for this frame.
-                if time >= wanted:
+                if time >= wanted - 1e-6:
                     break
             if found is not None:
-                stills.append(_upright(found))
+                stills.append(self._image(found))
         return stills
 
     def between(self, start: float, end: float) -> Iterator[tuple[float, Any]]:
         """The decoded frames of that stretch with their times, from the one on show at its start on."""
         shown = None
         for time, frame in self._frames(seek=start):
-            if time > start and shown:
+            if time > start and (shown := shown or (start, frame)):
                 yield max(start, shown[0]), shown[1]
             if time >= end:
                 break
@@ -79,35 +85,69 @@ class Footage:
         if seconds > MOST_SECONDS:
             raise InputError(f"{self.file} runs past the limit of {MOST_SECONDS // 3600} hours. Cut it.")
 
+    def _picture(self, playback: Playback) -> Any:
+        if not playback.container.streams.video:
+            raise InputError(f"{self.file} has no video track. It may be cut off, or hold only sound.")
+        return playback.container.streams.best("video")
+
     def _frames(self, seek: float = 0.0) -> Iterator[tuple[float, Any]]:
         import av
 
-        try:
-            with self.file.open() as source, av.open(source, "r", options=ONLY_THIS_FILE) as container:
-                if not container.streams.video:
-                    raise InputError(f"{self.file} has no video track.")
-                stream: Any = container.streams.best("video")
-                stream.thread_type = "AUTO"
-                origin, self.duration = stream.start_time or 0, 0.0
-                usual = 1 / float(stream.average_rate or stream.guessed_rate or 25)
-                # Matroska states only the time at which the whole file ends.
-                claimed = float((stream.duration or 0) * stream.time_base)
-                self._refuse_past_limit(claimed or (container.duration or 0) / av.time_base - origin * stream.time_base)
-                if seek:
-                    container.seek(origin + int(seek / stream.time_base), stream=stream)
-                for frame in container.decode(stream):
-                    time = self.duration if frame.pts is None else float((frame.pts - origin) * stream.time_base)
+        with played(self.file) as playback:
+            stream = self._picture(playback)
+            stream.thread_type = "AUTO"
+            self._refuse_past_limit((stated := stated_end(playback, stream)) or 0)
+            usual = 1 / float(stream.average_rate or stream.guessed_rate or 25)
+            self.duration, damaged, count = 0.0, [], 0
+            for packet in playback.packets(stream, seek):
+                try:
+                    frames = packet.decode()
+                except av.FFmpegError:
+                    frames = []
+                    damaged.append(self.duration)
+                for frame in frames:
+                    frame.time_base = stream.time_base
+                    time = self.duration if frame.pts is None else playback.seconds(frame)
                     self._refuse_past_limit(time)  # A header may be absent or wrong.
                     self.duration = max(self.duration, time + (float(frame.duration * stream.time_base) or usual))
+                    damaged += [time] * frame.is_corrupt
+                    if count == 0:
+                        self.matrix = _display_matrix(frame)
+                    count += 1
                     yield time, frame
-                if not seek and self.duration < claimed - max(MISSING_SECONDS, 0.05 * claimed):
-                    raise InputError(f"{self.file} is cut off: it has {self.duration:.1f} s of its {claimed:.1f} s.")
-        except (av.FFmpegError, OSError) as error:
-            raise InputError(f"{self.file} cannot be decoded: {error.strerror or error}.") from error
+            if seek or not count:
+                return
+            if is_short_of(stated, found := max(self.duration, playback.end), usual):
+                raise InputError(f"{self.file} is cut off: it has {found:.1f} s of its {stated:.1f} s.")
+            self._note_faults(damaged, count, ends_abruptly(playback, self.file), usual)
+            if self.duration + SOUND_SLACK_SECONDS < playback.end <= MOST_SECONDS:  # A player holds the last picture.
+                self.duration = playback.end
+
+    def _note_faults(self, damaged: list[float], count: int, is_abrupt: bool, frame_seconds: float) -> None:
+        if len(damaged) > count:
+            raise InputError(f"{self.file} is damaged: most of its frames cannot be decoded.")
+        inner = [time for time in damaged if time < self.duration - 4 * frame_seconds]
+        self.warnings = (
+            [f"{self.file} has {len(damaged)} damaged frames, the first at {inner[0]:.1f} s."] if inner else []
+        )
+        if is_abrupt or len(inner) < len(damaged):
+            self.warnings.append(f"{self.file} ends abruptly at {self.duration:.1f} s, and may be cut off.")
+
+    def _image(self, frame: Any) -> Any:
+        scale = min(1.0, LONGEST_SIDE / max(frame.width, frame.height))
+        image = frame.to_image(width=max(1, round(frame.width * scale)), height=max(1, round(frame.height * scale)))
+        return _as_displayed(image, self.matrix) if self.matrix else image
 
 
-def _upright(frame: Any) -> Any:
-    """A phone stores its picture as the sensor saw it, with a note of how to turn it."""
-    scale = min(1.0, LONGEST_SIDE / max(frame.width, frame.height))
-    image = frame.to_image(width=max(1, round(frame.width * scale)), height=max(1, round(frame.height * scale)))
-    return image.rotate(frame.rotation, expand=True) if frame.rotation else image
+def _display_matrix(frame: Any) -> list[int] | None:
+    found = frame.side_data.get("DISPLAYMATRIX")
+    return None if found is None else np.frombuffer(bytes(found), np.int32).tolist()
+
+
+def _as_displayed(image: Any, matrix: list[int]) -> Any:
+    """A phone stores its picture as the sensor saw it. The point (x, y) is shown at (a x + c y, b x + d y)."""
+    a, b, _, c, d = matrix[:5]
+    if abs(b) > abs(a):
+        image, a, d = image.transpose(Transpose.TRANSPOSE), c, b
+    image = image.transpose(Transpose.FLIP_LEFT_RIGHT) if a < 0 else image
+    return image.transpose(Transpose.FLIP_TOP_BOTTOM) if d < 0 else image

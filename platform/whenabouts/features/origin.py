@@ -46,6 +46,9 @@ class Extracted:
     duration: PositiveFloat
     source: str
     size: int
+    fps: float | None = None
+    """Of a folder of stills."""
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, folder: Location, video: str) -> Self | None:

@@ -1,17 +1,20 @@
 """Per-video feature arrays, checked, of one shape, and found under any usual spelling of a video's id."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from whenabouts.core.arrays import Vectors
 from whenabouts.core.errors import InputError, some_of
-from whenabouts.core.rows import plain_id
+from whenabouts.core.progress import warn
+from whenabouts.core.spellings import may_be_one_video
 from whenabouts.features.containers import SUFFIXES, open_container
+from whenabouts.features.layout import FeatureLayout, checked_array
+from whenabouts.features.names import VideoNames
 from whenabouts.features.origin import MANIFEST, RECORDS, Extracted, Origin
 from whenabouts.features.timing import Timing
+from whenabouts.io.cache import TextCache, digest
 from whenabouts.io.location import Location, PathLike, listed
 
 MOST_STREAM_GAP = 0.05  # Two streams may differ by this share of their steps, or by two steps.
@@ -22,34 +25,69 @@ FeaturePaths = PathLike | Sequence[PathLike]
 class Features:
     """One or more containers, whose arrays are joined side by side."""
 
-    def __init__(self, paths: FeaturePaths, timing: Timing) -> None:
-        locations = [Location.of(path) for path in listed(paths)]
-        self.name = " and ".join(map(str, locations))
-        self._containers, self._first = [open_container(location) for location in locations], locations[0]
-        self._extracted_as = Origin.read(self._first)
-        self.origin = self._extracted_as if len(locations) == 1 else None
+    def __init__(self, paths: FeaturePaths, timing: Timing, layout: FeatureLayout | None = None) -> None:
+        self.locations, self.layout = [Location.of(path) for path in listed(paths)], layout or FeatureLayout()
+        self.name = " and ".join(map(str, self.locations))
+        self._names = [VideoNames(open_container(location), self.layout.suffixes) for location in self.locations]
+        self._extracted_as = Origin.read(self.locations[0])
+        self.origin = self._extracted_as if len(self.locations) == 1 else None
         """Set where `extract` made all of each vector, which then shares its space with sentences."""
         self.timing = Timing(self._extracted_as.step_seconds) if self._extracted_as else timing
-        self._names = [_by_spelling(container.names) for container in self._containers]
+        self._required: dict[str, set[str]] = {}
+
+    @property
+    def streams(self) -> list[str]:
+        return [location.name for location in self.locations]
 
     def videos(self) -> list[str]:
         """Those that every container has."""
-        return sorted(filter(self.has, self._containers[0].names))
+        return list(filter(self.has, self._names[0].spellings.names))
 
     def has(self, video: str) -> bool:
-        return all(video in names or plain_id(video) in names for names in self._names)
+        return all(names.spellings.find(video) for names in self._names)
+
+    def find_suffixes(self, videos: list[str]) -> None:
+        """Where a container has none of these ids as it is, looks for a suffix, and adds it to the layout."""
+        for place, (names, location) in enumerate(zip(self._names, self.locations, strict=True)):
+            if not self._required and not any(map(names.spellings.find, videos)):
+                self._names[place] = found = names.with_suffix_of(videos, self.layout.key, str(location))
+                if found is not names:
+                    warn(f"{location}: reading the arrays whose names end in {found.suffixes[0]}.")
+                    self.layout = replace(
+                        self.layout, suffixes=tuple(dict.fromkeys([*self.layout.suffixes, *found.suffixes]))
+                    )
 
     def require(self, videos: Iterable[str]) -> None:
-        if missing := [video for video in videos if not self.has(video)]:
+        """Refuses ids that have no features, or that would get those of another video, of this call or an earlier."""
+        self.find_suffixes(wanted := list(videos))
+        if missing := [video for video in wanted if not self.has(video)]:
             raise InputError(f"{self.name} has no features for video {some_of(missing)}.")
+        for video in wanted:
+            others = self._required.setdefault(stored := self.stored_name(video), set())
+            if other := next((each for each in others if not may_be_one_video(each, video)), None):
+                raise InputError(
+                    f"Videos {other} and {video} would share the features {stored}. Give each a name of its own."
+                )
+            others.add(video)
 
     def stored_name(self, video: str) -> str:
         """The name that a video's features are stored under, which is the same for every spelling of its id."""
-        return self._entries(video)[0][1]
+        return self._names[0].spellings.find(video) or video
 
     def stamp(self, video: str) -> object:
         """A value that changes whenever the video's features do, and costs no reading."""
-        return [container.stamp(name) for container, name in self._entries(video)]
+        stamps = [names.container.stamp(name) for names in self._names for name in names.arrays_of(video)]
+        return [stamps, self.layout.key, self.layout.axes]
+
+    def step_counts(self, videos: list[str]) -> list[int]:
+        """They are cached, so that a run whose features are packed reads no file."""
+        stamps = [digest(self.stamp(video)) for video in videos]
+        by_stamp = dict(zip(stamps, videos, strict=True))
+        counts = TextCache("steps").get(
+            stamps,
+            lambda new: ({"steps": np.array([len(self.read(by_stamp[stamp]))])} for stamp in new),
+        )
+        return [int(entry["steps"][0]) for entry in counts]
 
     def duration(self, video: str, steps: int | None = None) -> float | None:
         record = self.record(video)
@@ -58,19 +96,14 @@ class Features:
         return self.timing.duration(steps or len(self.read(video)))
 
     def record(self, video: str) -> Extracted | None:
-        return Extracted.read(self._first, self.stored_name(video)) if self._extracted_as else None
+        return Extracted.read(self.locations[0], self.stored_name(video)) if self._extracted_as else None
 
     def read(self, video: str) -> Vectors:
         try:
-            return _joined(
-                [checked_array(each) for source, name in self._entries(video) for each in source.arrays(name)]
-            )
+            arrays = [n.container.array(name, self.layout.key) for n in self._names for name in n.arrays_of(video)]
+            return _joined([checked_array(array, self.layout.axes) for array in arrays])
         except ValueError as error:
             raise InputError(f"{self.name}, video {video}: {error}.") from error
-
-    def _entries(self, video: str) -> list[tuple[Any, str]]:
-        pairs = zip(self._containers, self._names, strict=True)
-        return [(container, names.get(video) or names[plain_id(video)]) for container, names in pairs]
 
 
 def feature_files(paths: FeaturePaths) -> Iterator[Location]:
@@ -81,23 +114,6 @@ def feature_files(paths: FeaturePaths) -> Iterator[Location]:
             yield location / MANIFEST
             yield from (location / info.base_name for info in location.files() if info.extension.lower() in SUFFIXES)
             yield from (location / RECORDS / info.base_name for info in (location / RECORDS).files())
-
-
-def _by_spelling(names: list[str]) -> dict[str, str]:
-    return {plain_id(name): name for name in names} | {name: name for name in names}
-
-
-def checked_array(array: NDArray[Any]) -> Vectors:
-    if array.dtype.kind not in "fiub":
-        raise ValueError(f"its features are of type {array.dtype}, not numbers")
-    if array.size == 0:
-        raise ValueError(f"its features are empty, of shape {array.shape}")
-    sizes = [size for size in array.shape if size > 1]
-    if array.ndim < 2 or len(sizes) > 2:
-        raise ValueError(f"its features have the shape {array.shape}, not (steps, width)")
-    if not (np.abs(array) <= np.finfo(np.float16).max).all():
-        raise ValueError("its features hold NaN, or a value too large for float16")
-    return array.reshape(sizes if len(sizes) == 2 else (len(array), -1))  # A video of one step keeps its time axis.
 
 
 def _joined(streams: list[Vectors]) -> Vectors:

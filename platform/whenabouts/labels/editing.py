@@ -21,9 +21,10 @@ def place_for(label: Row, rows: list[Row]) -> tuple[int, Row]:
         if any(row.id == label.id and not is_same_query(row, label) for row in rows):
             raise IdTakenError(f"{label.id!r} is the id of another video or query. Leave it out, or use a new one.")
         same = [place for place in same if rows[place].id == label.id]
-    for is_fit in (_says_as_much, _has_its_click, _is_completed_by):
-        if (place := next((place for place in same if is_fit(rows[place], label)), None)) is not None:
-            return place, rows[place] if is_fit is _says_as_much else _completed(rows[place], label)
+    if saved := [place for place in same if _says_as_much(rows[place], label)]:
+        return saved[0], rows[saved[0]]
+    if lesser := [place for fits in (_has_its_click, _is_completed_by) for place in same if fits(rows[place], label)]:
+        return lesser[0], _completed(rows[lesser[0]], label)
     if same:
         return len(rows), replace(label, id=rows[same[0]].id, video=rows[same[0]].video)
     taken = {row.id for row in rows}

@@ -21,7 +21,8 @@ CLIP_SECONDS = 2
 
 def prediction_line(prediction: Prediction) -> str:
     """One native prediction row, without a line ending."""
-    return json.dumps(asdict(prediction), ensure_ascii=False, allow_nan=False, default=float)
+    row = {key: value for key, value in asdict(prediction).items() if key != "notes" or value}
+    return json.dumps(row, ensure_ascii=False, allow_nan=False, default=float)
 
 
 def qvhighlights_line(prediction: Prediction, duration: float | None) -> str:

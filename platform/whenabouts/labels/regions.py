@@ -63,17 +63,20 @@ def restored(source: Source, originals: Originals, regions: list[Region], *, acc
         first = next(iter(originals.values()))["row"]
         new = {"video": first["video"], "duration": first.get("duration")}
         unlabelled = {key: each for key, each in originals.items() if "region" not in each}
+        shown = {key: Region(**each["region"]) for key, each in originals.items() if "region" in each}
+        by_content = {(each.text, each.start, each.end): key for key, each in shown.items()}  # An editor may renumber.
         for region in regions:
-            original = originals.get(region.key, {})
-            written = Region(**original["region"]) if "region" in original else None
-            if written and written.text.split() == region.text.split():
-                cells = original["row"] | _changes(original["row"], written, region, accepted)
-                yield Record(source.name, f"region {region.key}", cells, rank=original["rank"])
+            place, content = f"region {region.key}", (region.text, region.start, region.end)
+            key = region.key if region.key in shown else by_content.get(content)
+            if key in shown:
+                cells = originals[key]["row"] | _changes(originals[key]["row"], shown[key], region, accepted)
+                if shown[key].text.split() != region.text.split():
+                    cells |= {"query": region.text, "id": None}
+                yield Record(source.name, place, cells, rank=originals[key]["rank"])
                 continue
-            key = next((key for key, each in unlabelled.items() if each["row"]["query"] == region.text), None)
-            base: dict[str, Any] = unlabelled.pop(key) if key else {"row": new | {"query": region.text}}
-            labelled = replace(region, kind=region.kind or (written.kind if written else None))
-            yield Record(source.name, f"region {region.key}", base["row"] | labelled.cells, rank=base.get("rank"))
+            blank = next((key for key, each in unlabelled.items() if each["row"]["query"] == region.text), None)
+            base: dict[str, Any] = unlabelled.pop(blank) if blank else {"row": new | {"query": region.text}}
+            yield Record(source.name, place, base["row"] | region.cells, rank=base.get("rank"))
         yield from (Record(source.name, key, each["row"], rank=each["rank"]) for key, each in unlabelled.items())
 
 

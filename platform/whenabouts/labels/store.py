@@ -33,6 +33,7 @@ class LabelStore:
         self._stamp: object = None
         self._rows: list[Row] = []
         self._others: Records = []
+        self._of_removed: dict[Row, dict[str, object]] = {}  # So that a row that is put back has its other columns.
         self._is_as_we_write = True
         encode_rows([], self._file)  # Its name must give a format.
         self.rows()
@@ -86,7 +87,10 @@ class LabelStore:
     def _write(self, place: int, row: Row | None) -> None:
         rows, others = list(self._rows), list(self._others)
         rows[place : place + 1] = [row] if row else []
-        others[place : place + 1] = (others[place : place + 1] or [{}]) if row else []
+        if row is None:
+            self._of_removed[self._rows[place]] = others.pop(place)
+        elif place == len(others):
+            others.append(self._of_removed.get(row, {}))
         content = encode_rows(rows, self._file, others=others)
         if not self._is_as_we_write:
             keep_copy(self._file)

@@ -50,7 +50,7 @@ class RunExamples:
     @cached_property
     def features(self) -> Features | None:
         try:
-            return Features(self.settings.data.features, self.settings.data.timing)
+            return self.settings.data.open_features()
         except InputError as error:
             self.gaps.append(f"The features are not at hand: {error}")
             return None
@@ -105,5 +105,6 @@ class RunExamples:
         return {(group[0].id, group[0].video, group[0].query): group for group in by_query(rows)}
 
     def _with_durations(self, rows: list[Row]) -> list[Row]:
-        data = self.settings.data
-        return rows if all(row.duration for row in rows) else with_durations(rows, Features(data.features, data.timing))
+        if self.features:
+            self.features.find_suffixes([row.video for row in rows])
+        return rows if all(row.duration for row in rows) else with_durations(rows, self.settings.data.open_features())

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from whenabouts.core.rows import MOST_CONFIDENCE, Prediction, Row
+from whenabouts.data.signature import Signature
 from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import snapshot
 from whenabouts.engine.history import Epoch
@@ -76,6 +77,9 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         dataset.origin,
         snapshot(model.state_dict()),
         presence_weights=snapshot(presence.state_dict()) if presence else None,
+        layout=dataset.layout,
+        signature=Signature.of(corpus, task.train.video_N),
+        streams=dataset.streams,
         usual_step_seconds=dataset.usual_step_seconds,
         trained_on=sorted(video_digests(dataset.train).union(dataset.earlier.trained_on if dataset.earlier else [])),
     )

@@ -16,7 +16,8 @@ import torch
 from whenabouts.core.arrays import Indices
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import tracked, warn
-from whenabouts.core.rows import Moment, Prediction, Row, plain_id
+from whenabouts.core.rows import Moment, Prediction, Row
+from whenabouts.core.spellings import Spellings
 from whenabouts.data.batches import Loader
 from whenabouts.data.corpus import Corpus, packed_videos
 from whenabouts.features.source import Features
@@ -52,18 +53,19 @@ class Library:
         device: str | None = None,
     ) -> None:
         saved = None if run is None else SavedModel.read(Location.of(run))
-        source = Features(features, saved.timing if saved else Timing())
+        source = Features(features, saved.timing, saved.layout) if saved else Features(features, Timing())
         if step_seconds is not None and not 0 < step_seconds < math.inf:
             raise InputError(f"step_seconds must be above 0, not {step_seconds}.")
         self._loaded = LoadedModel.of_run(saved, device) if saved else LoadedModel.zero_shot(source, device)
         self._loaded.refuse_other_origin(source)
         steps = _usable_videos(source, self._loaded)
         self._durations = _durations(source, steps, durations, step_seconds, saved)
-        self._stored_as = {plain_id(name): name for name in steps} | {name: name for name in steps}
+        self._stored_as = Spellings(steps)
         self._packs = packed_videos(self._durations, source, self._loaded.model.settings)
         self._names = {name: index for index, name in enumerate(steps)}
         corpus = self._loaded.corpus(self._packs, self._names, ["a"])  # Each search brings its own sentence.
         self._loader = Loader(corpus, self._loaded.device, blind=self._loaded.model.settings.blind)
+        self._doubts = self._loaded.doubts(corpus, source.name, source.streams)
         self._ranking = _ranking(self._loaded, corpus)
 
     @property
@@ -84,13 +86,13 @@ class Library:
     def predict(self, video: str, sentence: str, *, top_k: int = RANKED_SPANS) -> Prediction:
         """The answer to a sentence in one video."""
         (query,) = checked_sentences([sentence])
-        if (name := self._stored_as.get(video) or self._stored_as.get(plain_id(video))) is None:
+        if (name := self._stored_as.find(video)) is None:
             raise InputError(f"There are no features for video {video!r}.")
         corpus = self._loaded.corpus(self._packs, self._names, [query])
         rows = [Row("0", name, query, self._durations[name])]
         loader = self._loader.with_sentences_of(corpus)
         grounded = Grounded.of(self._loaded.model, loader, corpus.split(rows), top_k, shared=False)
-        return replace(grounded.predictions(self._loaded.presence, corpus, rows)[0], video=video)
+        return replace(grounded.predictions(self._loaded.presence, corpus, rows)[0], video=video, notes=self._doubts)
 
     def search(self, sentence: str, top: int = TOP, *, exhaustive: bool = False) -> list[Moment]:
         """The best moments, best first. `exhaustive` lets the grounding model read every video."""

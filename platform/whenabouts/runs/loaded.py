@@ -8,8 +8,10 @@ from typing import Any, Self
 import torch
 
 from whenabouts.core.errors import InputError
+from whenabouts.core.progress import warn
 from whenabouts.data.corpus import Corpus
 from whenabouts.data.pack import Pack
+from whenabouts.data.signature import Signature
 from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.encoders.text import TextEncoder
 from whenabouts.features.origin import Origin
@@ -31,13 +33,16 @@ class LoadedModel:
     frames: ImageTextEncoder | None
     origin: Origin | None
     device: torch.device
+    signature: Signature | None = None
+    streams: Sequence[str] = ()
 
     @classmethod
     def of_run(cls, saved: SavedModel, device: str | None, text_encoder: PathLike | None = None) -> Self:
         usable = usable_device(device)
         model, presence = saved.build().to(usable), saved.build_presence()
         text = saved.load_text_encoder(os.fspath(text_encoder) if text_encoder else None)
-        return cls(model, presence, text, saved.load_image_text_encoder(usable), saved.origin, usable)
+        frames = saved.load_image_text_encoder(usable)
+        return cls(model, presence, text, frames, saved.origin, usable, saved.signature, saved.streams)
 
     @classmethod
     def zero_shot(cls, features: Features, device: str | None) -> Self:
@@ -75,6 +80,20 @@ class LoadedModel:
         if features.origin != self.origin:
             wanted, found = (origin or "features made elsewhere" for origin in (self.origin, features.origin))
             raise InputError(f"The model was trained on {wanted}, but {features.name} holds {found}.")
+
+    def doubts(self, corpus: Corpus, name: str, streams: Sequence[str] = ()) -> tuple[str, ...]:
+        """Warns of features that have the right width but seem to be of another kind, and returns the warnings."""
+        if list(streams) != list(self.streams) and sorted(streams) == sorted(self.streams):
+            doubt = f"The model was trained on the streams {' and '.join(self.streams)}, in that order."
+        elif self.origin is None and self.signature and self.signature.differs_from(corpus):
+            doubt = (
+                f"The features of {name} are unlike those that the model was trained on. They may be from another "
+                "encoder, or be streams in another order."
+            )
+        else:
+            return ()
+        warn(doubt := f"{doubt} The answers are probably wrong.")
+        return (doubt,)
 
     def refuse_other_width(self, width: int, name: str) -> None:
         if width != (wanted := self.model.facts.video_width):

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import PurePath
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from whenabouts.core.errors import InputError
+from whenabouts.core.progress import ProgressLog, warn
 from whenabouts.core.rows import Prediction, Row, by_query
 from whenabouts.data.batches import Loader
 from whenabouts.data.corpus import Corpus
@@ -16,7 +18,9 @@ from whenabouts.data.durations import with_durations
 from whenabouts.data.pack import Pack
 from whenabouts.encoders.video import encode_footage
 from whenabouts.features.extracted import already_extracted
-from whenabouts.features.source import Features, checked_array
+from whenabouts.features.footage import Footage
+from whenabouts.features.layout import checked_array
+from whenabouts.features.source import Features
 from whenabouts.io.location import Location, PathLike
 from whenabouts.models.inference import RANKED_SPANS
 from whenabouts.runs.answers import Grounded
@@ -38,11 +42,8 @@ class Predictor:
 
     def __init__(self, run: PathLike, *, device: str | None = None, text_encoder: PathLike | None = None) -> None:
         saved = SavedModel.read(Location.of(run))
-        self._loaded, self._settings, self._timing = (
-            LoadedModel.of_run(saved, device, text_encoder),
-            saved.settings,
-            saved.timing,
-        )
+        self._loaded = LoadedModel.of_run(saved, device, text_encoder)
+        self._settings, self._timing, self._layout = saved.settings, saved.timing, saved.layout
 
     def encode(self, file: PathLike, features: Sequence[PathLike] = ()) -> Video:
         """Decodes and encodes a video file of any length, as `extract` did for the training videos.
@@ -57,7 +58,12 @@ class Predictor:
             )
         refuse_surrogates("video", [str(file)])
         location = Location.of(file)
-        found = already_extracted(location, origin, features) or encode_footage(location, frames, origin.step_seconds)
+        if not (found := already_extracted(location, origin, features)):
+            report = partial(ProgressLog().report, "Encoding %s: %.0f s done", location.name)
+            encoded = encode_footage(Footage(location), frames, origin.step_seconds, report)
+            for warning in encoded.warnings:
+                warn(warning)
+            found = encoded.features_TD, encoded.duration
         return self.from_features(*found, name=PurePath(location.name).stem)
 
     def from_features(self, features: ArrayLike, duration: float, *, name: str = "video") -> Video:
@@ -78,7 +84,8 @@ class Predictor:
         """The answer to each sentence."""
         asked = checked_sentences(sentences)
         corpus = self._loaded.corpus(video._packs, {video.name: 0}, sorted(set(asked)))
-        return self._answer(corpus, [Row(str(n), video.name, q, video.duration) for n, q in enumerate(asked)], top_k)
+        rows = [Row(str(number), video.name, query, video.duration) for number, query in enumerate(asked)]
+        return self._answer(corpus, rows, top_k, self._loaded.doubts(corpus, video.name))
 
     def predict(
         self, rows: list[Row], features: PathLike | Sequence[PathLike], *, top_k: int = RANKED_SPANS
@@ -86,17 +93,17 @@ class Predictor:
         """The answer to each query among `rows`. Their labels are not read."""
         for column in ("id", "video", "query"):
             refuse_surrogates(column, (str(getattr(row, column)) for row in rows))
-        loaded, source = self._loaded, Features(features, self._timing)
+        loaded, source = self._loaded, Features(features, self._timing, self._layout)
         loaded.refuse_other_origin(source)
         rows_asked = [group[0] for group in by_query(with_durations(rows, source))]
         corpus = Corpus.of(rows_asked, source, loaded.text, loaded.image_text, self._settings)
         loaded.refuse_other_width(corpus.videos.width, source.name)
         loaded.check(list(corpus.sentence_index))
-        return self._answer(corpus, rows_asked, top_k)
+        return self._answer(corpus, rows_asked, top_k, loaded.doubts(corpus, source.name, source.streams))
 
-    def _answer(self, corpus: Corpus, rows_asked: list[Row], top_k: int) -> list[Prediction]:
+    def _answer(self, corpus: Corpus, rows_asked: list[Row], top_k: int, notes: tuple[str, ...]) -> list[Prediction]:
         if top_k < 1:
             raise InputError(f"top_k must be at least 1, not {top_k}.")
         loader = Loader(corpus, self._loaded.device, blind=self._settings.blind)
         grounded = Grounded.of(self._loaded.model, loader, corpus.split(rows_asked), top_k, shared=False)
-        return grounded.predictions(self._loaded.presence, corpus, rows_asked)
+        return [replace(each, notes=notes) for each in grounded.predictions(self._loaded.presence, corpus, rows_asked)]

@@ -10,10 +10,12 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from whenabouts.core.errors import InputError
+from whenabouts.data.signature import Signature
 from whenabouts.encoders.fingerprint import Fingerprint, fingerprint, matches
 from whenabouts.encoders.glove import GloVe, SavedGloVe
 from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.encoders.text import CachedEncoder, TextEncoder, text_encoder
+from whenabouts.features.layout import FeatureLayout
 from whenabouts.features.origin import Origin
 from whenabouts.features.timing import Timing
 from whenabouts.io.location import Location
@@ -23,8 +25,8 @@ from whenabouts.models.presence import Presence
 from whenabouts.runs.compatibility import EARLIER_MODELS
 
 MODEL_JSON, WEIGHTS, WORD_VECTORS = "model.json", "model.safetensors", "word_vectors.safetensors"
-PRESENCE = "presence.safetensors"
-FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS, PRESENCE)
+PRESENCE, SIGNATURE = "presence.safetensors", "signature.safetensors"
+FILES = (MODEL_JSON, WEIGHTS, WORD_VECTORS, PRESENCE, SIGNATURE)
 """Every file that a saved model may have."""
 
 
@@ -40,6 +42,10 @@ class SavedModel:
     weights: dict[str, Tensor]
     presence_weights: dict[str, Tensor] | None = field(default=None, kw_only=True)
     """None for a model that cannot say whether a sentence happens."""
+    layout: FeatureLayout = field(default_factory=FeatureLayout, kw_only=True)
+    signature: Signature | None = field(default=None, kw_only=True)
+    streams: list[str] = field(default_factory=list, kw_only=True)
+    """The names of the folders or files that its features were joined from."""
     usual_step_seconds: float | None = field(default=None, kw_only=True)
     trained_on: list[str] = field(default_factory=list, kw_only=True)
     """A digest of each training video's id, so that a run that starts from it can tell which it has seen."""
@@ -52,6 +58,8 @@ class SavedModel:
         (folder / WEIGHTS).write_bytes(safetensors.torch.save(self.weights))
         if self.presence_weights:
             (folder / PRESENCE).write_bytes(safetensors.torch.save(self.presence_weights))
+        if self.signature:
+            (folder / SIGNATURE).write_bytes(safetensors.torch.save(vars(self.signature)))
         if self.fingerprints is None:
             fingerprints, excerpt = self._record_encoders()
         else:
@@ -67,6 +75,9 @@ class SavedModel:
             "fingerprints": fingerprints,
             "word_vectors": bool(excerpt),
             "presence": bool(self.presence_weights),
+            "layout": asdict(self.layout),
+            "signature": bool(self.signature),
+            "streams": self.streams,
             "usual_step_seconds": self.usual_step_seconds,
             "trained_on": self.trained_on,
         }
@@ -91,6 +102,9 @@ class SavedModel:
                 origin,
                 weights,
                 presence_weights=_tensors(folder / PRESENCE) if description.get("presence") else None,
+                layout=TypeAdapter(FeatureLayout).validate_python(description.get("layout", {})),
+                signature=Signature(**_tensors(folder / SIGNATURE)) if description.get("signature") else None,
+                streams=TypeAdapter(list[str]).validate_python(description.get("streams", [])),
                 usual_step_seconds=TypeAdapter(PositiveFloat | None).validate_python(
                     description.get("usual_step_seconds")
                 ),

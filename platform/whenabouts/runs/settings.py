@@ -186,7 +186,7 @@ def _parse_override(text: str) -> tuple[str, Any]:
     if not equals:
         raise InputError(f"{text!r} is not a setting. Write it as key=value.")
     is_text = key in (*PATH_KEYS, *NAME_OR_PATH_KEYS, "tracking.uri", "tracking.experiment", "cluster.address")
-    is_text |= key.startswith("data.columns.")
+    is_text |= key.startswith(("data.columns.", "data.feature_"))
     if is_text and value not in ("", "null") and not (value.startswith("[") and value.endswith("]")):
         return key, value  # A folder named 2024 is not a number.
     return key, parse_yaml(value, key)

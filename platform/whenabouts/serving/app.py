@@ -13,10 +13,11 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import whenabouts
 from whenabouts.core.errors import InputError, WhenaboutsError
-from whenabouts.core.rows import Moment, Prediction, Row, plain_id
+from whenabouts.core.rows import Moment, Prediction, Row
 from whenabouts.features.footage import MOST_SECONDS, Footage
 from whenabouts.io.location import Location
 from whenabouts.labels.editing import IdTakenError, is_same_query
+from whenabouts.labels.predictions import prediction_line
 from whenabouts.labels.readers.native import contradiction
 from whenabouts.labels.store import LabelStore
 from whenabouts.serving.access import AccessControl
@@ -88,7 +89,7 @@ def _store(service: Served) -> LabelStore:
 
 
 def _file(video: str, service: Served) -> Location:
-    if not (file := service.files.get(video) or service.files.get(plain_id(video))) or not file.exists():
+    if not (file := service.files.get(service.video_of(video) or "")) or not file.exists():
         raise HTTPException(404, "There is no such video in --videos.")
     return file
 
@@ -121,12 +122,12 @@ def search(body: SearchBody, service: WithModel) -> list[Moment]:
     return service.search(body.query, body.top)
 
 
-@router.post("/predict")
-def predict(body: PredictBody, service: WithModel) -> Prediction:
+@router.post("/predict", response_model=Prediction)
+def predict(body: PredictBody, service: WithModel) -> Response:
     """The answer to a sentence in one video."""
     if not service.has_features(body.video):
         raise _refusal(404, "video", f"There are no features for video {body.video!r}.")
-    return service.predict(body.video, body.query)
+    return Response(prediction_line(service.predict(body.video, body.query)), media_type="application/json")
 
 
 @router.get("/labels")
@@ -138,7 +139,7 @@ def labels(store: Store) -> list[Row]:
 @router.post("/labels")
 def add_label(body: LabelBody, service: Served, store: Store) -> Change:
     """Saves a label, and answers once it is on disk. A label that is sent twice is saved once."""
-    if not service.knows(body.video):
+    if not service.video_of(body.video):
         raise _refusal(404, "video", f"There is no video {body.video!r} here.")
     label = service.with_duration(body.row)
     for field in ("start", "end", "glance", "glance_end"):

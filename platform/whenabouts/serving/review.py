@@ -1,5 +1,6 @@
 """The rows that wait for a person to accept or correct their span."""
 
+import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -35,4 +36,6 @@ def _key(row: Row) -> tuple[object, ...]:
 def _settles(label: Row, row: Row) -> bool:
     if not (label.span and has_exact_span(label)):
         return False
-    return row.clip in (None, label.clip) or (row.clip is not None and label.span[0] <= row.clip[0] <= label.span[1])
+    if row.clip is None:
+        return label.id == row.id or (label.span[0] < (row.end or math.inf) and (row.start or 0) < label.span[1])
+    return row.clip == label.clip or label.span[0] <= row.clip[0] <= label.span[1]

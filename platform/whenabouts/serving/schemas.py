@@ -81,3 +81,5 @@ class Offer(BaseModel):
     scores_are_probabilities: bool
     labels: str | None
     videos: list[VideoEntry]
+    spellings: dict[str, str]
+    """The video that each other id in the labels or the features stands for."""

@@ -7,7 +7,8 @@ from threading import Lock
 from typing import TYPE_CHECKING
 
 from whenabouts.core.errors import InputError
-from whenabouts.core.rows import Moment, Prediction, Row, plain_id
+from whenabouts.core.rows import Moment, Prediction, Row
+from whenabouts.core.spellings import Spellings
 from whenabouts.features.extracted import video_files
 from whenabouts.features.footage import Footage
 from whenabouts.io.location import Location
@@ -41,27 +42,33 @@ class Service:
         self._asked = read_rows(given.review) if given.review else None
         self._pseudo_labels = read_rows(given.pseudo_labels) if given.pseudo_labels and self.store else []
         self.library = _library(given) if given.features else None
-        self._durations = {plain_id(v): s for v, s in self.library.durations.items()} if self.library else {}
-        self._has_probabilities = self.library is not None and self.library.gives_probabilities
+        self._searched = self.library.durations if self.library else {}
+        self._of_files, self._of_features = Spellings(self.files), Spellings(self._searched)
         self._model = Lock()  # A model switches modes as it answers, and one call already uses every core.
         self._stated_duration = cache(self._read_duration)
 
     def offer(self) -> Offer:
-        durations = self._durations | self._labelled_durations()
-        videos = [
-            VideoEntry(id=video, duration=durations.get(video), has_file=video in self.files)
-            for video in sorted(self.files.keys() | self._durations.keys())
-        ]
-        labels = self.store and str(self.store.path)
+        rows = [*self._rows(), *self._pseudo_labels, *(self._asked or [])]
+        ids = {video: self.video_of(video) for video in {*self.files, *self._searched, *(row.video for row in rows)}}
+        durations = {ids[video]: seconds for video, seconds in self._searched.items()}
+        durations |= {ids[row.video]: row.duration for row in rows if row.duration}
+        videos = sorted(set(filter(None, ids.values())))
         return Offer(
-            search=bool(self.library), scores_are_probabilities=self._has_probabilities, labels=labels, videos=videos
+            search=self.library is not None,
+            scores_are_probabilities=self.library is not None and self.library.gives_probabilities,
+            labels=str(self.store.path) if self.store else None,
+            videos=[
+                VideoEntry(id=video, duration=durations.get(video), has_file=video in self.files) for video in videos
+            ],
+            spellings={spelt: video for spelt, video in ids.items() if video and video != spelt},
         )
 
-    def knows(self, video: str) -> bool:
-        return video in self.files or plain_id(video) in self.files or self.has_features(video)
+    def video_of(self, spelt: str) -> str | None:
+        """The id of its file, or else of its features."""
+        return self._of_files.find(spelt) or self._of_features.find(spelt)
 
     def has_features(self, video: str) -> bool:
-        return plain_id(video) in self._durations
+        return self._of_features.find(video) is not None
 
     def search(self, query: str, top: int) -> list[Moment]:
         assert self.library
@@ -75,20 +82,19 @@ class Service:
 
     def with_duration(self, label: Row) -> Row:
         """So that `train` can read the file beside any features."""
-        video = plain_id(label.video)
-        known = self._labelled_durations().get(video) or self._stated_duration(video) or self._durations.get(video)
-        return replace(label, duration=label.duration or known)
+        given = next(
+            (row.duration for row in (label, *self._rows()) if row.video == label.video and row.duration), None
+        )
+        stated = given or self._stated_duration(self.video_of(label.video))
+        return replace(label, duration=stated or self._searched.get(self._of_features.find(label.video) or ""))
 
     def review_queue(self) -> list[Row]:
-        assert self.store
-        return [
-            row for row in review_queue(self.store.rows(), self._pseudo_labels, self._asked) if self.knows(row.video)
-        ]
+        return [row for row in review_queue(self._rows(), self._pseudo_labels, self._asked) if self.video_of(row.video)]
 
-    def _labelled_durations(self) -> dict[str, float]:
-        return {plain_id(row.video): row.duration for row in (self.store.rows() if self.store else []) if row.duration}
+    def _rows(self) -> list[Row]:
+        return self.store.rows() if self.store else []
 
-    def _read_duration(self, video: str) -> float | None:
+    def _read_duration(self, video: str | None) -> float | None:
         with suppress(InputError):
             return Footage(self.files[video]).stated_duration() if video in self.files else None
         return None

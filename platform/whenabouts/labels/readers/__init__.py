@@ -1,10 +1,11 @@
 """Label files to rows. A new format is one module that fits `Format`, and an entry in `FORMATS`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from whenabouts.core.errors import InputError, some_of
-from whenabouts.core.progress import log
+from whenabouts.core.progress import log, warn
 from whenabouts.core.rows import Row
 from whenabouts.io.location import Location, PathLike
 from whenabouts.labels.readers import (
@@ -27,6 +28,7 @@ from whenabouts.labels.readers import (
 from whenabouts.labels.readers.native import to_rows
 from whenabouts.labels.readers.source import Format, Hints, NoRowsError, Record, Source
 from whenabouts.labels.readers.table import with_native_columns
+from whenabouts.labels.readers.tools import names_a_video_file, video_id
 
 # The first to recognise a file reads it.
 FORMATS: tuple[Format, ...] = (
@@ -45,8 +47,9 @@ FORMATS: tuple[Format, ...] = (
     charades,
     delimited,
 )
-TABLES: tuple[Format, ...] = (parquet, workbook, listed, jsonl, delimited)
+TABLES: tuple[Format, ...] = (parquet, workbook, listed, jsonl, charades, delimited)
 SUFFIXES = ("csv", "tsv", "txt", "json", "jsonl", "parquet", "xlsx", "xls", "ods", "eaf", "srt", "vtt")
+_NO_LABELS = re.compile(r"^(readme|licen[cs]e)\b|\.backup-\d", re.IGNORECASE)
 
 LabelPaths = PathLike | Location | Sequence[PathLike]
 
@@ -76,7 +79,7 @@ def read_records(paths: LabelPaths, hints: Hints | None = None) -> list[Record]:
         raise NoRowsError(f"{name_of(paths)} has no rows. Check the path, and that the file was written whole.")
     if hints.as_format_1:
         records = [replace(record, may_recur=False) for record in records]
-    return sorted(records, key=lambda record: (record.rank is None, record.rank or 0))
+    return sorted(_with_video_ids(records), key=lambda record: (record.rank is None, record.rank or 0))
 
 
 def label_files(paths: LabelPaths) -> Iterator[Location]:
@@ -87,7 +90,7 @@ def label_files(paths: LabelPaths) -> Iterator[Location]:
             continue
         for info in location.files(recursive=True):
             is_hidden = any(part.startswith((".", "~$")) for part in info.path.removeprefix(location.path).split("/"))
-            if info.extension.lower() in SUFFIXES and not is_hidden and ".backup-" not in info.base_name:
+            if info.extension.lower() in SUFFIXES and not is_hidden and not _NO_LABELS.search(info.base_name):
                 yield Location(location.filesystem, info.path)
 
 
@@ -116,6 +119,23 @@ def _records(source: Source) -> list[Record]:
         raise InputError(f"{source.name} names no splits. Leave out --split.")
     if not records and source.is_one_of_several:
         log.info("%s has no labels.", source.name)
+    return records
+
+
+def _with_video_ids(records: list[Record]) -> list[Record]:
+    """In another tool's table, a file's path becomes its video's id, unless two would then share one."""
+    paths = [str(each.cells.get("video")).strip() if each.may_recur and each.rank is None else "" for each in records]
+    ids = {path: video_id(path) if names_a_video_file(path) or path.endswith(".eaf") else path for path in set(paths)}
+    if len(set(ids.values())) == len(ids):
+        records = [
+            record if ids[path] == path else replace(record, cells={**record.cells, "video": ids[path]})
+            for record, path in zip(records, paths, strict=True)
+        ]
+    folders: dict[str, set[str]] = {}
+    for record in records:
+        folders.setdefault(str(record.cells.get("video")), set()).add(record.file.rpartition("/")[0])
+    if shared := [video for video, found in folders.items() if len(found) > 1]:
+        warn(f"Files in several folders label video {some_of(shared, 3)}. They are taken to mean one video.")
     return records
 
 

@@ -24,19 +24,20 @@ _NAMES = {
     "id": ["qid query_id sentence_id desc_id"],
     "video": [
         "video_id vid vid_id vid_name video_name video_uid",
-        "video_file video_filename video_file_name video_path media_file media_file_name youtube_id yt_id",
-        "video_url file filename file_name file_path path media movie clip clip_id clip_name clip_uid recording",
+        "video_file video_filename video_file_name video_path media_file media_file_name media_file_path",
+        "youtube_id video_url file filename file_name file_path path media movie clip clip_id clip_name clip_uid",
     ],
     "query": [
         "sentence query_text narration behavior behaviour",
         "caption description desc text label annotation action activity event question",
     ],
     "duration": [
-        "video_duration video_length v_duration media_duration movie_duration total_length total_duration",
+        "video_duration video_length v_duration media_duration movie_duration",
+        "total_length total_duration",
         "duration length dur",
     ],
-    "start": ["start begin beginning from in onset"],
-    "end": ["end stop finish to out until offset"],
+    "start": ["start begin beginning from in onset source_in record_in"],
+    "end": ["end stop finish to out until offset source_out record_out"],
     "glance": ["glance click narration"],
     SPAN: ["span spans segment segments bounds interval window windows relevant_windows range times timestamps"],
     "fps": ["fps frame_rate"],
@@ -60,7 +61,7 @@ _UNITS = {
 _CLOCK_FORMAT = re.compile(r"\b(h+:)?m+:ss([.:,]\w+)?|\bss\.msec", re.IGNORECASE)
 _BY_LETTERS = {column.replace("_", ""): column for column in NATIVE}
 _IN_SECONDS = re.compile(r"[(\[]\s*(s|secs?|seconds)\s*[)\]]", re.IGNORECASE)
-VAGUE = 9
+BARE_DURATION, VAGUE = 2, 9
 
 
 class Meaning(NamedTuple):
@@ -80,7 +81,7 @@ def native(header: str) -> str | None:
 def meaning(header: str) -> Meaning | None:
     """What a header usually stands for, as with `Video ID`, `begin_ms` or `In point`."""
     if column := native(header):
-        return Meaning(column, 1 if column == "duration" else -1, unit(header))
+        return Meaning(column, BARE_DURATION if column == "duration" else -1, unit(header))
     words = _words(_CLOCK_FORMAT.sub("", re.sub(r"(?i)(start|end)(?=time)", r"\1 ", header)))
     if found := _RANKS.get("".join(words)):
         return Meaning(*found, None)
@@ -91,6 +92,10 @@ def meaning(header: str) -> Meaning | None:
         return Meaning("glance", VAGUE, unit(header)) if words and words != ["s"] else None
     found = ("glance", 0) if rest == ["narration"] else _RANKS.get("".join(rest))
     return Meaning(*found, unit(header)) if found and found[0] in _TIMED else None
+
+
+def without_unit(header: str) -> str:
+    return "".join(word for word in _words(_CLOCK_FORMAT.sub("", header)) if word not in _UNITS)
 
 
 def unit(header: str) -> str | None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from whenabouts.core.errors import InputError, some_of
-from whenabouts.core.rows import Row, plain_id
+from whenabouts.core.rows import Row
+from whenabouts.core.spellings import Spellings
 from whenabouts.io.location import PathLike
 from whenabouts.labels.readers import columns, entries, values
 from whenabouts.labels.readers.native import read_cell
@@ -15,9 +16,11 @@ from whenabouts.labels.readers.source import Source
 def with_listed_durations(rows: list[Row], tables: Sequence[PathLike]) -> list[Row]:
     """Fills in each duration that a row lacks. Charades' own CSV files serve as they are."""
     listed = {video: seconds for table in tables for video, seconds in _read(Source.of(table)).items()}
-    if tables and (missing := sorted({plain_id(row.video) for row in rows if row.duration is None} - listed.keys())):
+    names = Spellings(listed)
+    found = {row.video: listed.get(names.find(row.video) or "") for row in rows if row.duration is None}
+    if tables and (missing := sorted(video for video, seconds in found.items() if seconds is None)):
         raise InputError(f"{', '.join(map(str, tables))}: there is no duration for video {some_of(missing)}.")
-    return [replace(row, duration=listed.get(plain_id(row.video))) if row.duration is None else row for row in rows]
+    return [replace(row, duration=found[row.video]) if row.duration is None else row for row in rows]
 
 
 def _read(source: Source) -> dict[str, float]:
@@ -33,5 +36,5 @@ def _read(source: Source) -> dict[str, float]:
         if seconds is not None and seconds <= 0:
             raise record.error(f"{header} is {seconds:g}. Give the video's length in seconds.")
         if video and seconds:
-            listed[plain_id(video)] = seconds
+            listed[video] = seconds
     return listed

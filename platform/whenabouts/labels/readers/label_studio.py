@@ -6,6 +6,7 @@ from typing import Any, get_args
 from urllib.parse import parse_qs, urlsplit
 
 from whenabouts.core.errors import InputError
+from whenabouts.core.progress import warn
 from whenabouts.labels.readers.source import Record, Source
 from whenabouts.labels.readers.tools import moment, names_a_video_file, video_id, with_text
 from whenabouts.labels.regions import MARK, Kind, Region, restored
@@ -46,6 +47,8 @@ def _exported(source: Source, task: dict[str, Any], annotations: list[Any]) -> I
     if not (answers := annotations or [each for each in task.get("predictions") or [] if isinstance(each, dict)]):
         regions = [Region(**each["region"]) for each in originals.values() if "region" in each]
         return restored(source, originals, regions, accepted=False)
+    if len(annotations) > 1:
+        warn(f"{source.name}: some tasks have several annotations, of which only the last is read.")
     regions = []
     for key, results in _by_region(answers[-1]).items():
         values = [result.get("value", {}) for result in results]

@@ -1,16 +1,18 @@
 """Which of a table's headers is read as which of our columns. Where two could be, the user is asked."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 from whenabouts.core.errors import InputError, some_of
+from whenabouts.labels.plausibility import is_length_of_span
 from whenabouts.labels.readers import columns, values
-from whenabouts.labels.readers.columns import LENGTH, SPAN, VAGUE, Meaning
+from whenabouts.labels.readers.columns import BARE_DURATION, LENGTH, SPAN, VAGUE, Meaning
 from whenabouts.labels.readers.source import Record, Source
 
 HOW_TO_NAME = "--column {column}=HEADER, or data.columns.{column}=HEADER"
-OF_MOMENTS = ("start", "end", "glance", SPAN)
+OF_MOMENTS = ("start", "end", SPAN, "glance")
 SAID_OTHERWISE = {"start": {SPAN}, "end": {SPAN, LENGTH}, SPAN: {"start"}}
 
 
@@ -21,43 +23,49 @@ class Layout:
     guessed: list[str]
     """The headers that are neither ours nor named by the user."""
 
+    is_native: bool
+    """Whether the table is of our own kind. Another tool's is read by that kind's customs."""
+
     @classmethod
     def of(cls, source: Source, records: list[Record]) -> Self:
-        cells: dict[str, list[object]] = {}
+        firsts: dict[str, object] = {}
         for record in records:
-            for header, cell in record.cells.items():
-                cells.setdefault(header, []).append(cell)
-        column_of = _named(source, list(cells))
+            firsts |= {h: cell for h, cell in record.cells.items() if values.is_empty(firsts.get(h))}
+        column_of = _named(source, list(firsts))
         named = set(column_of.values())
-        free = {header: meaning for header in cells if header not in column_of and (meaning := columns.meaning(header))}
-        column_of |= {h: m.column for h, m in free.items() if columns.native(h) and m.column not in named}
-        is_ours = not source.hints.columns and set(columns.REQUIRED) <= set(column_of.values())
-
+        free = {h: meaning for h in firsts if h not in column_of and (meaning := columns.meaning(h))}
+        column_of |= {
+            h: meaning.column for h, meaning in free.items() if columns.native(h) and meaning.column not in named
+        }
         rivals: dict[str, dict[str, tuple[bool, int]]] = defaultdict(dict)
         for header, meaning in free.items():
-            first = next((cell for cell in cells[header] if not values.is_empty(cell)), None)
-            if first is not None and (fit := _column_for(meaning, first)) and not (fit == "id" and is_ours):
+            if not values.is_empty(firsts[header]) and (fit := _column_for(meaning, firsts[header])):
                 rivals[fit][header] = (meaning.unit == "frames", meaning.rank)
-        if "duration" not in named and (False, 0) in rivals["duration"].values():
-            # The video's length is said outright, so a bare "duration" may be the moment's.
-            column_of = {header: column for header, column in column_of.items() if column != "duration"}
 
+        ours = {column for header, column in column_of.items() if columns.native(header) == column}
+        is_native = ours >= set(columns.REQUIRED) and not (
+            records[0].may_recur or named & {"start", "end", SPAN, LENGTH}
+        )
+        is_video_length_said = any(rank < BARE_DURATION for _, rank in rivals["duration"].values())
+        if "duration" in ours and is_video_length_said and (not is_native or _has_span_lengths(records, column_of)):
+            column_of, is_native = {h: column for h, column in column_of.items() if column != "duration"}, False
+
+        wanted = [*columns.REQUIRED, "duration", "fps", "frames", "split", *OF_MOMENTS]
+        if not is_native:
+            wanted.append("id")
+        elif ours & set(OF_MOMENTS):  # It has labels under our names, so no other column is taken for one.
+            wanted = ["duration", "fps", "split", *(["start", "end"] if ours & {"start", "end"} else [])]
+            wanted += ["glance"] * ("end" in ours and "start" not in ours)
         guessed = []
-        for column in ("id", *columns.REQUIRED, "duration", "fps", "frames", "split", "start", "end", SPAN, "glance"):
-            if column not in column_of.values() and (header := _surest(source, column, rivals[column], column_of)):
+        for column in wanted:
+            if column not in column_of.values() and (best := _surest(source, column, rivals[column], column_of)):
                 has_only_an_end = "end" in column_of.values() and "start" not in column_of.values()
-                column_of[header] = "start" if column == "glance" and has_only_an_end else column
-                guessed.append(header)
-        return cls(column_of, guessed)
+                column_of[best] = "start" if column == "glance" and has_only_an_end else column
+                guessed.append(best)
+        return cls(column_of, guessed, is_native and not {column_of[h] for h in guessed} & {"start", "end", SPAN})
 
     def header_of(self, column: str) -> str | None:
         return next((header for header, each in self.column_of.items() if each == column), None)
-
-    @property
-    def is_native(self) -> bool:
-        """Whether the table has our own names for the video, the sentence and the span."""
-        main = ("video", "query", "start", "end", SPAN, LENGTH)
-        return all(columns.native(header) == column for header, column in self.column_of.items() if column in main)
 
 
 def _named(source: Source, headers: list[str]) -> dict[str, str]:
@@ -77,11 +85,22 @@ def _named(source: Source, headers: list[str]) -> dict[str, str]:
     return column_of
 
 
+def _has_span_lengths(records: list[Record], column_of: dict[str, str]) -> bool:
+    """Whether `duration` is that of the moment, in the first row that tells."""
+    headers = {column: header for header, column in column_of.items()}
+    for record in records:
+        cells = [record.cells.get(headers.get(column, "")) for column in ("duration", "start", "end")]
+        with suppress(ValueError):
+            if all(times := [values.number(cell, values.decimal_mark(cells)) or 0.0 for cell in cells]):
+                return is_length_of_span(*times)
+    return False
+
+
 def _column_for(meaning: Meaning, cell: object) -> str | None:
     """By a header's first cell: `time` may hold a span, `from` a name, and `timestamp` the day of typing."""
     if meaning.column in ("glance", SPAN) and values.pairs(cell):
         return SPAN
-    if meaning.column in ("start", "end", "glance", "duration", "fps", "frames"):
+    if meaning.column in ("start", "end", "glance", "duration", "frames"):
         is_mistyped = meaning.column in OF_MOMENTS and meaning.rank != VAGUE and str(cell).strip()[0].isdigit()
         return meaning.column if values.is_time(cell) or is_mistyped else None
     return None if meaning.column == SPAN or isinstance(cell, bool | list | dict) else meaning.column
@@ -94,6 +113,10 @@ def _surest(source: Source, column: str, rivals: dict[str, tuple[bool, int]], co
     if column == "glance" and taken & {"start", SPAN}:  # Beside a span, a bare "time" could be anything.
         rivals = {header: rank for header, rank in rivals.items() if rank[1] != VAGUE}
     best = [header for header, rank in rivals.items() if rank == min(rivals.values())]
+    if (
+        len(best) > 1 and len({columns.without_unit(header) for header in best}) == 1
+    ):  # One time, written in several ways.
+        return best[0]
     if len(best) > 1 and column in (*columns.REQUIRED, *OF_MOMENTS):
         raise InputError(
             f"{source.name}: {column} could be {' or '.join(map(repr, best))}. "

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from whenabouts.core.rows import plain_id
 from whenabouts.labels.readers import columns
 from whenabouts.labels.readers.source import Hints, Record
 
 WRAPPERS = {"database", "data", "annotations", "annotation", "labels", "videos", "results", "items", "rows"}
+WRAPPERS |= {"actions", "captions", "clips", "events", "markers", "moments", "queries", "segments"}
 INHERITED = ("video", "query", "duration", "fps", "frames", "split")
 TIMES = ("start", "glance", columns.SPAN)
 MOST_DEPTH = 8
@@ -25,9 +27,14 @@ def flattened(record: Record, hints: Hints) -> list[Record]:
         return [record]
     named = {header: column for column, header in hints.columns.items()}
     own = _columns(record.cells, named)
-    is_ours = set(columns.REQUIRED) <= set(map(columns.native, record.cells))
-    is_a_row = is_ours or (set(columns.REQUIRED) <= own.keys() and not own.keys().isdisjoint(TIMES))
-    leaves = [] if is_a_row else list(_inside(dict(record.cells), ([], [], {}), named))
+    if set(columns.REQUIRED) <= own.keys() and not own.keys().isdisjoint(TIMES):
+        return [record]
+    leaves = list(_inside(dict(record.cells), ([], [], {}), named))
+    if set(columns.REQUIRED) <= set(map(columns.native, record.cells)):  # Its other objects may be anything.
+        is_labelled = not set(columns.LABELS).isdisjoint(map(columns.native, record.cells))
+        leaves = [
+            leaf for leaf in leaves if not is_labelled and _columns(leaf[2], named).keys() & {"start", columns.SPAN}
+        ]
     return [_record(record, leaf, named) for leaf in leaves] or [record]
 
 
@@ -41,9 +48,9 @@ def _holds_objects(value: Any) -> bool:
     return isinstance(value, dict) or (isinstance(value, list) and any(isinstance(each, dict) for each in value))
 
 
-def _describes_a_video(fields: dict[str, Any]) -> bool:
-    """An object that is keyed by values holds nothing but further objects."""
-    return not all(isinstance(value, dict | list) for value in fields.values())
+def _is_keyed_by_values(fields: dict[str, Any], place: list[str]) -> bool:
+    """Such an object holds nothing but further objects, and is no item of a list."""
+    return all(isinstance(value, dict | list) for value in fields.values()) and not (place and place[-1].endswith("]"))
 
 
 def _inside(fields: dict[str, Any], outer: Leaf, named: dict[str, str]) -> Iterator[Leaf]:
@@ -51,11 +58,11 @@ def _inside(fields: dict[str, Any], outer: Leaf, named: dict[str, str]) -> Itera
     place, keys, inherited = outer
     own = _columns(fields, named)
     inherited = inherited | {own[column]: fields[own[column]] for column in INHERITED if column in own}
+    is_keyed = _is_keyed_by_values(fields, place)
     for key, value in fields.items():
         if not _holds_objects(value) or len(place) > MOST_DEPTH:
             continue
-        is_a_field = key.lower() in WRAPPERS or "video" in own or (bool(keys) and _describes_a_video(fields))
-        inner_keys = keys if is_a_field else [*keys, key]
+        inner_keys = [*keys, key] if key.lower() not in WRAPPERS and is_keyed else keys
         steps = [(key, value)] if isinstance(value, dict) else [(f"{key}[{n}]", each) for n, each in enumerate(value)]
         for step, child in steps:
             if isinstance(child, dict):
@@ -81,10 +88,14 @@ def _labels(fields: dict[str, Any], outer: Leaf, named: dict[str, str]) -> Itera
 def _record(outer: Record, leaf: Leaf, named: dict[str, str]) -> Record:
     place, keys, cells = leaf
     own, unused = _columns(cells, named), list(keys)
-    for column in columns.REQUIRED:
-        if column not in own and unused:
-            cells = cells | {f"{column}_id" if column == "video" else column: unused.pop()}
-    if "video" in own and unused and not place[-1].endswith("]"):  # That key is the label's own id, or its video again.
-        unused.pop()
+    is_listed = place[-1].endswith("]")
+    if unused and ("video" not in own or (is_listed and "url" in own["video"].lower())):
+        cells = {key: value for key, value in cells.items() if key != own.get("video")} | {
+            "video": plain_id(unused.pop())
+        }
+    elif unused and (not is_listed or unused[-1] == cells[own["video"]]):
+        unused.pop()  # That key is the label's own id, or its video again.
+    if unused and "query" not in own:
+        cells = cells | {"query": unused.pop()}
     split = str(cells[own["split"]]) if "split" in own else "/".join(unused) or None
-    return replace(outer, place=" ".join([outer.place, *place]).strip(), cells=cells, split=split)
+    return replace(outer, place=" ".join([outer.place, *place]), cells=cells, split=split, may_recur=True)

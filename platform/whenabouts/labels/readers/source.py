@@ -68,6 +68,11 @@ class Source:
         location = Location.of(path)
         return cls(str(location), location.read_bytes(MOST_BYTES), hints or Hints(), is_one_of_several)
 
+    @property
+    def label(self) -> str:
+        """For a warning, of which one serves a whole folder."""
+        return "In the label files" if self.is_one_of_several else self.name
+
     @cached_property
     def document(self) -> Any:
         """The file as one JSON value, or None if it is not one."""

@@ -16,8 +16,9 @@ from whenabouts.labels.readers.tools import moment, video_id, with_text
 from whenabouts.labels.regions import MARK, Region, restored
 
 _OPENING = re.compile(r"\s*(WEBVTT|\d+\s+\d[\d:.,]+\s*-->)")
-_TIMING = re.compile(r"\s*\d+:\S*\s*-+>")
-_STYLING = re.compile(r"</?[a-zA-Z\d][^<>]*>|\{\\[^{}]*\}")
+_CUE_WITH_TEXT = re.compile(r"^ *\d+:\S* *-+>.*\n(?!\n|\Z)", re.MULTILINE)
+_STYLING = re.compile(r"</?[a-zA-Z][^<>]*>|<\d[\d:.]+>|\{\\[^{}]*\}")
+_LANGUAGE = re.compile(r"\.[a-z]{2}(-[A-Za-z]{2,4})?$")
 
 
 def recognises(source: Source) -> bool:
@@ -26,14 +27,13 @@ def recognises(source: Source) -> bool:
 
 def records(source: Source) -> Iterator[Record]:
     text = re.sub(r"[ \t]*(\r\n?|\n)", "\n", source.text.lstrip())
+    text = re.sub(r"(-->.*\n)\n(?=\S)(?!(.*\n)?.*-->|NOTE)", r"\1", text)  # YouTube starts a cue with a blank line.
     try:
         file = webvtt.from_buffer(io.StringIO(text), format="vtt" if text.startswith("WEBVTT") else "srt")
     except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
         raise InputError(f"{source.name} is not whole SRT or WebVTT: {error}.") from error
-    if unread := sum(bool(_TIMING.match(line)) for _, line in source.lines()) - len(file.captions):
-        raise InputError(
-            f"{source.name}: {abs(unread)} cues cannot be read. Times are like 00:01:05,200 --> 00:01:07,000."
-        )
+    if (unread := len(_CUE_WITH_TEXT.findall(text)) - sum(bool(cue.raw_text) for cue in file.captions)) > 0:
+        raise InputError(f"{source.name}: {unread} cues cannot be read. Times are like 00:01:05,200 --> 00:01:07,000.")
     cues = [
         Region(
             cue.identifier or str(number),
@@ -49,7 +49,7 @@ def records(source: Source) -> Iterator[Record]:
             originals = json.loads(notes[0].removeprefix(MARK))
         found = list(restored(source, originals, cues, accepted=False))
     else:
-        video = plain_id(video_id(source.name))
+        video = plain_id(_LANGUAGE.sub("", video_id(source.name)))
         found = [
             Record(source.name, f"cue {cue.key}", {"video": video, "query": cue.text} | moment(cue.start, cue.end))
             for cue in cues

@@ -15,7 +15,7 @@ _CLOCK = re.compile(r"(?:(?P<hours>\d+):(?=[0-5]?\d:))?(?P<minutes>\d+):(?P<seco
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d:.]*,\d+")
 _DECIMAL_OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,])\d{3}")
 _THOUSANDS_AND_DECIMAL = re.compile(r"[1-9]\d{0,2}(?P<mark>[.,\s'])\d{3}(?!(?P=mark))[.,]\d+")
-_TIMECODE = re.compile(r"\d\d?:[0-5]\d:[0-5]\d(?P<mark>[:;])(?P<frames>\d{2,3})")
+_TIMECODE = re.compile(r"\d\d?[:;][0-5]\d[:;][0-5]\d(?P<mark>[:;])(?P<frames>\d{2,3})")
 _TIME = r"\d[\d:.]*(?:,\d{3})?\s*s?"
 _PAIR = re.compile(rf"[\[(]?\s*({_TIME})\s*(?:-->|->|[-–—,;]|to|\s)\s*({_TIME})\s*[\])]?")
 

@@ -30,7 +30,7 @@ def records(source: Source) -> Iterator[Record]:
     if not tables:
         raise no_header(source)
     for name, found in tables.items():
-        _refuse_hours_for_minutes(found)
+        _refuse_hours_for_minutes(found, list(source.hints.columns.values()))
         yield from (Record(each.file, each.place, each.cells, name if len(tables) > 1 else None) for each in found)
 
 
@@ -52,13 +52,18 @@ def _plain(cell: object) -> object:
     return unprotect(cell) if isinstance(cell, str) else cell
 
 
-def _refuse_hours_for_minutes(found: list[Record]) -> None:
+def _refuse_hours_for_minutes(found: list[Record], named: list[str]) -> None:
     """A spreadsheet stores a typed 1:05 as an hour and five minutes, and shows it as it was typed."""
-    times = [
-        (record, cell) for record in found for cell in record.cells.values() if isinstance(cell, timedelta) and cell
+    cells = [
+        (record, cell)
+        for record in found
+        for header, cell in record.cells.items()
+        if columns.meaning(header) or header in named
     ]
-    if len(times) > 1 and all(cell.total_seconds() % 60 == 0 for _, cell in times):
-        raise times[0][0].error(
-            f"every time is a whole number of minutes, such as {times[0][1]}, so the spreadsheet has probably taken "
+    times = [(record, cell) for record, cell in cells if isinstance(cell, timedelta) and cell]
+    whole = [(record, cell) for record, cell in times if cell.total_seconds() % 60 == 0]
+    if len(whole) > 1 and 3 * len(whole) >= 2 * len(times):
+        raise whole[0][0].error(
+            f"most times are whole minutes, such as {whole[0][1]}, so the spreadsheet has probably taken "
             "minutes and seconds for hours and minutes. Save the sheet as CSV, or give the times in seconds."
         )

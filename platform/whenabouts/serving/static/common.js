@@ -29,8 +29,8 @@ export async function call(route, body) {
 export const offer = await call("offer");
 const videos = new Map(offer.videos.map((video) => [video.id, video]));
 
-/** A label file may name a video with its extension. */
-export const videoOf = (id) => videos.get(id) ?? videos.get(id.normalize().replace(/\.\w+$/, ""));
+/** A label file may spell a video's id in another way, as with its folder or extension. */
+export const videoOf = (id) => videos.get(id) ?? videos.get(offer.spellings[id]);
 export const videoUrl = (id) => `videos/${encodeURIComponent(videoOf(id).id)}`;
 
 export function clock(seconds) {

@@ -59,7 +59,7 @@ function save(timesAt) {
   }
   const times = timesAt(player.now());
   start = null;
-  labels.save({ video: videos[current], query: sentence(), ...times });
+  labels.save({ video: labels.rows.find(isOfThisVideo)?.video ?? videos[current], query: sentence(), ...times });
 }
 
 function markStart() {

@@ -39,13 +39,13 @@ export function remove(row) {
 /** Resolves to the row that it took back, if any. */
 export function undo() {
   return inTurn(async () => {
-    if (waitingKeys().length) {
-      localStorage.removeItem(waitingKeys().at(-1));
-      tell("Undone");
-      return announce();
-    }
+    if (waitingKeys().length) await sendWaiting(); // Only the server knows whether it got them.
     const change = changes().at(-1);
     if (!change) return tell("There is nothing to undo.");
+    if (JSON.stringify(change.row) === JSON.stringify(change.replaced)) {
+      keepChanges(changes().slice(0, -1));
+      return tell("That label was in the file already. Its × removes it.");
+    }
     try {
       await (change.row ? call("labels/undo", change) : call("labels", change.replaced));
     } catch (error) {
@@ -80,7 +80,7 @@ async function sendWaiting() {
     const label = JSON.parse(localStorage.getItem(key));
     try {
       const change = label && (await call("labels", label));
-      if (change && JSON.stringify(change.row) !== JSON.stringify(change.replaced)) keepChanges([...changes(), change]);
+      if (change) keepChanges([...changes(), change]);
     } catch (error) {
       if (!REFUSALS.includes(error.status)) {
         throw new Error(`${waitingKeys().length} not saved yet, and kept in this browser. ${error.message}`);

@@ -1,0 +1,80 @@
+"""A video file's packets on the clock that a player shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from whenabouts.core.errors import InputError
+from whenabouts.io.location import Location
+
+# A file that is really a playlist could make FFmpeg open other files or addresses.
+ONLY_THIS_FILE = {"protocol_whitelist": "none"}
+LONGEST_GAP_SECONDS, LONGEST_STEP_BACK_SECONDS = 10.0, 0.1  # FFmpeg's own limits for a jump of the clock.
+
+
+class Playback:
+    """Time 0 is where the first track starts, be it sound or picture, and a clock that jumps is joined up."""
+
+    def __init__(self, container: Any) -> None:
+        import av
+
+        self.container = container
+        self.origin = max(0.0, (container.start_time or 0) / av.time_base)
+        self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
+        self.end = 0.0
+        """Of the latest packet so far, of any track."""
+
+    def packets(self, stream: Any, seek: float = 0.0) -> Iterator[Any]:
+        """One track's packets, from a key frame at or before `seek`. The last one is empty, and drains a decoder."""
+        if seek and not self.may_jump:
+            self.container.seek(int((self.origin + seek) / stream.time_base), stream=stream)
+        waiting: list[Any] = []
+        for packet in self._joined_up():
+            if packet.stream.index != stream.index:
+                continue
+            # A timestamp cannot be looked up where the clock may jump, so the packets before it are only counted.
+            is_early = self.may_jump and packet.pts is not None and self.seconds(packet) < seek
+            if is_early and packet.is_keyframe:
+                waiting.clear()
+            waiting.append(packet)
+            if not is_early:
+                yield from waiting
+                waiting.clear()
+
+    def seconds(self, item: Any) -> float:
+        """The time of a packet or a frame."""
+        return float(item.pts * item.time_base) - self.origin
+
+    def _joined_up(self) -> Iterator[Any]:
+        expected: dict[int, int] = {}
+        offsets: dict[int, int] = defaultdict(int)
+        for packet in self.container.demux():
+            track = packet.stream.index
+            if self.may_jump and packet.dts is not None:
+                gap = packet.dts + offsets[track] - expected.get(track, packet.dts)
+                if not -LONGEST_STEP_BACK_SECONDS <= gap * packet.time_base <= LONGEST_GAP_SECONDS:
+                    offsets[track] -= gap
+                packet.dts += offsets[track]
+                packet.pts = None if packet.pts is None else packet.pts + offsets[track]
+                expected[track] = packet.dts + (packet.duration or 0)
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                self.end = max(self.end, float((stamp + (packet.duration or 0)) * packet.time_base) - self.origin)
+            yield packet
+
+
+@contextmanager
+def played(file: Location) -> Iterator[Playback]:
+    import av
+
+    if file.is_folder():
+        raise InputError(f"{file} is a folder, not a video file. Only `extract --fps` reads a folder of stills.")
+    try:
+        with (
+            file.open() as source,
+            av.open(source, "r", options=ONLY_THIS_FILE, metadata_errors="replace") as container,
+        ):
+            yield Playback(container)
+    except (av.FFmpegError, OSError) as error:
+        cause = error.strerror or error
+        raise InputError(f"{file} cannot be decoded: {cause}. It may be cut off, or not be a video.") from error

@@ -1,0 +1,73 @@
+"""A folder of numbered pictures, as a video."""
+
+import io
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import PurePath
+from statistics import median_low
+from typing import Any
+
+from PIL import Image, ImageOps
+
+from whenabouts.core.errors import InputError
+from whenabouts.features.footage import LONGEST_SIDE, MOST_SECONDS, Footage
+from whenabouts.io.location import Location
+
+EXTENSIONS = ("jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp")
+_LAST_NUMBER = re.compile(r"(\d+)\D*$")
+
+
+def number_of(name: str) -> int | None:
+    """None for a file that is not a numbered picture."""
+    path = PurePath(name)
+    found = _LAST_NUMBER.search(path.stem)
+    return int(found[1]) if found and path.suffix.lower()[1:] in EXTENSIONS and not name.startswith(".") else None
+
+
+class Stills(Footage):
+    """`fps` pictures make a second. Where numbers are missing, the picture before them stays on show."""
+
+    def __init__(self, folder: Location, fps: float) -> None:
+        super().__init__(folder)
+        self.fps = fps
+        pictures = [(number, info) for info in folder.files() if (number := number_of(info.base_name)) is not None]
+        self._pictures = sorted((number, info.base_name) for number, info in pictures)
+        self._size = sum(info.size for _, info in pictures)
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    def stated_duration(self) -> float:
+        return self._times()[-1] + 1 / self.fps
+
+    def _times(self) -> list[float]:
+        numbers = [number for number, _ in self._pictures]
+        gaps = [later - earlier for earlier, later in pairwise(numbers)] or [1]
+        if 0 in gaps:
+            first, second = (name for _, name in self._pictures[gaps.index(0) :][:2])
+            raise InputError(f"{self.file}: {first} and {second} have one number. Give each video a folder of its own.")
+        stride = median_low(gaps)
+        times = [(number - numbers[0]) / stride / self.fps for number in numbers]
+        if times[-1] > MOST_SECONDS:
+            raise InputError(
+                f"{self.file}: by their numbers, its pictures run past the limit of {MOST_SECONDS // 3600} hours."
+            )
+        self.warnings = [f"{self.file} lacks some numbers, so its pictures are placed by theirs."] * (
+            len(set(gaps)) > 1
+        )
+        return times
+
+    def _frames(self, seek: float = 0.0) -> Iterator[tuple[float, Any]]:
+        for time, (_, name) in zip(self._times(), self._pictures, strict=True):
+            self.duration = time + 1 / self.fps
+            yield time, name
+
+    def _image(self, frame: Any) -> Any:
+        try:
+            image = ImageOps.exif_transpose(Image.open(io.BytesIO((self.file / frame).read_bytes()))).convert("RGB")
+        except (OSError, Image.DecompressionBombError) as error:
+            raise InputError(f"{self.file / frame} cannot be decoded. Remove or replace it.") from error
+        image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+        return image

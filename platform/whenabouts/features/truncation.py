@@ -1,0 +1,44 @@
+"""Whether a video file has lost its end."""
+
+from typing import Any
+
+from whenabouts.features.playback import Playback
+from whenabouts.io.location import Location
+
+MISSING_SECONDS, MISSING_SHARE = 0.5, 0.01
+STATE_THEIR_LENGTH = {"mov", "matroska", "avi", "flv", "asf", "mxf"}
+BLOCK_BYTES = {"mpegts": (188, 192, 204), "mpeg": (2048, 2324, 2352), "dv": (120_000, 144_000)}
+OGG_PAGE_BYTES, OGG_LAST_PAGE = 65_307, 0x04
+
+
+def stated_end(playback: Playback, stream: Any) -> float | None:
+    """The time at which the header says that the file ends, in formats whose header says so."""
+    import av
+
+    container = playback.container
+    if (kind := _kind(playback)) not in STATE_THEIR_LENGTH:
+        return None
+    if kind == "avi" and stream.frames:  # FFmpeg scales an AVI's duration to the bytes that are left.
+        return float(stream.frames * stream.time_base)
+    seconds = (container.duration or 0) / av.time_base
+    return seconds - (0 if kind == "mov" else playback.origin) if seconds else None
+
+
+def is_short_of(stated: float | None, found: float, frame_seconds: float) -> bool:
+    return stated is not None and found < stated - max(MISSING_SECONDS, MISSING_SHARE * stated, 2 * frame_seconds)
+
+
+def ends_abruptly(playback: Playback, file: Location) -> bool:
+    """For streams that state no length: whether the file stops inside a block, or without its closing one."""
+    size, kind = file.info().size, _kind(playback)
+    if kind in BLOCK_BYTES:
+        return all(size % block for block in BLOCK_BYTES[kind])
+    if kind not in ("ogg", "gif"):
+        return False
+    with file.open() as content:
+        tail = content.read_at(min(size, OGG_PAGE_BYTES), max(0, size - OGG_PAGE_BYTES))
+    return not tail.endswith(b"\0;") if kind == "gif" else tail.rpartition(b"OggS\0")[2][:1] < bytes([OGG_LAST_PAGE])
+
+
+def _kind(playback: Playback) -> str:
+    return playback.container.format.name.partition(",")[0]
