@@ -144,7 +144,7 @@ def test_a_duration_that_the_extracted_video_cannot_have_is_named(changed, data,
     for row in read_rows(data["data.train"]):
         Extracted(row.duration, "", 0).write(folder, row.video)
     given = changed(lambda row: replace(row, duration=600.0) if row.video == "train-002" else row)
-    (note,) = prepare(resolve(given | {"data.features": folder.path, "data.similarity": False})).notes
+    note = prepare(resolve(given | {"data.features": folder.path, "data.similarity": False})).notes[0]
     assert "the extracted video does not have: train-002 (600 s, not" in note
 
 

@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 from itertools import product
 
@@ -105,7 +106,7 @@ def test_a_tag_in_latin_1_is_no_fault(tmp_path):
 def test_a_file_that_is_cut_off_is_named(name, tmp_path):
     path = write_video(tmp_path / name, steady(4, lambda time: int(60 * time)), codec="libx264")
     whole = Footage(Location.of(path))
-    assert (len(list(whole.steps(1.0))), whole.warnings) in [(4, []), (5, [])]
+    assert (len(list(whole.steps(1.0))), whole.warnings) == (4 + (name == "v.avi"), [])  # AVI delays B-frames.
     path.write_bytes(
         path.read_bytes()[: path.stat().st_size * 7 // 8 if name == "v.avi" else path.stat().st_size * 3 // 5]
     )
@@ -122,13 +123,17 @@ def test_extraction_goes_on_past_bad_files_and_reads_stills(tmp_path):
     for number in range(1, 13):
         Image.new("RGB", (8, 8), (20 * number,) * 3).save(stills / f"img{number}.png")
     (stills.parent / "broken.mp4").write_bytes(b"no video")
+    (stills.parent / os.fsdecode(b"caf\xe9.mp4")).touch()
     path = write_video(stills.parent / "damaged.mp4", by_second(4), codec="libx264")
     with av.open(path) as container:
         place = [packet.pos for packet in container.demux()][15]
     path.write_bytes(path.read_bytes()[:place] + b"\xff" * 4 + path.read_bytes()[place + 4 :])
     options = ["--encoder", write_small_siglip(tmp_path / "siglip"), "--no-ray", "--fps", 4]
     done = cli("extract", stills.parent, "--out", tmp_path / "features", *options, check=False)
-    assert all(text in done.stderr for text in ("Extracting 3 videos, about 0:00:07", " left", "broken.mp4 cannot"))
+    assert all(
+        text in done.stderr
+        for text in ("Extracting 3 videos, about 0:00:07", " left", "broken.mp4 cannot", "not UTF-8")
+    )
     assert [len(np.load(tmp_path / "features" / f"{name}.npy")) for name in ("damaged", "frames")] == [4, 3]
     assert [np.asarray(image)[0, 0, 0] for image in Stills(Location.of(stills), 4).steps(1.0)] == [60, 140, 220]
     (tmp_path / "labels.csv").write_text("video,query\ndamaged,q")

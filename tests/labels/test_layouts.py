@@ -40,6 +40,7 @@ READ = {
     "usual names": ("Video ID,Sentence,Start Time,End Time\nv,q,1.5,1:05", {}, SPAN),
     "from and to": ("video,query,from,to\nv,q,1.5,65", {}, SPAN),
     "a path": ("file;caption;in;out\nday 1/v.MP4;q;1,5;65", {}, SPAN),
+    "full-width digits": ("video,query,click\nv,q,１．５", {}, CLICK),
     "time": ("video,query,time\nv,q,1.5", {}, CLICK),
     "time and end": ("video,query,time,end\nv,q,1.5,65", {}, SPAN),
     "a point": ("Media file\tBehavior\tStart (s)\tStop (s)\nv.mp4\tq\t1.5\t1.5", {}, CLICK),
@@ -115,6 +116,7 @@ def test_each_gives_the_right_row(content, options, row, tmp_path):
 
 REFUSED = [
     ("video,label,description,start,end\nv,a,b,1,2", "query could be 'label' or 'description'.*--column query="),
+    ("vid,text,from,to\nv,q,#REF!,2\nv,r,1,2", "line 2: from '#REF!' is not a number"),
     ("video,query,when\nv,q,0:05-0:12", "'when' is not a known column"),
     ("video,query,start_frame,end_frame\nv,q,1,2", "counts frames.*--fps"),
     ("video,query,in,out\nv,q,00;00;01;02,00;00;02;02", "is a timecode.*--fps"),

@@ -15,6 +15,7 @@ LONGEST_SIDE = 768  # Twice what an encoder takes. A batch of 4K frames would fi
 MOST_SECONDS = 36 * 3600
 HELD_SECONDS = 0.2
 SOUND_SLACK_SECONDS = 1.0
+SLIVER_SECONDS = 0.09  # A track may start a few frames late, which deserves no step of its own at the end.
 
 
 class Footage:
@@ -45,7 +46,7 @@ class Footage:
             shown = frame
         if shown is None:
             raise InputError(f"{self.file} has no frame that can be decoded.")
-        while step == 0 or (step + 1e-3) * step_seconds < self.duration:
+        while step == 0 or step * step_seconds + min(SLIVER_SECONDS, step_seconds / 2) < self.duration:
             yield self._image(shown)
             step += 1
 

@@ -1,5 +1,6 @@
 """Whether a video file has lost its end."""
 
+import struct
 from typing import Any
 
 from whenabouts.features.playback import Playback
@@ -33,11 +34,25 @@ def ends_abruptly(playback: Playback, file: Location) -> bool:
     size, kind = file.info().size, _kind(playback)
     if kind in BLOCK_BYTES:
         return all(size % block for block in BLOCK_BYTES[kind])
+    if kind == "mov":
+        return _last_box_overruns(file, size)
     if kind not in ("ogg", "gif"):
         return False
     with file.open() as content:
         tail = content.read_at(min(size, OGG_PAGE_BYTES), max(0, size - OGG_PAGE_BYTES))
     return not tail.endswith(b"\0;") if kind == "gif" else tail.rpartition(b"OggS\0")[2][:1] < bytes([OGG_LAST_PAGE])
+
+
+def _last_box_overruns(file: Location, size: int) -> bool:
+    """A fragmented MP4 states only the length of the fragments that are there."""
+    offset, name = 0, b""
+    with file.open() as content:
+        while offset + 16 <= size:
+            length, name, long_length = struct.unpack(">I4sQ", content.read_at(16, offset))
+            if (length := long_length if length == 1 else length) < 8:
+                return False
+            offset += length
+    return offset > size and name in (b"mdat", b"moof")
 
 
 def _kind(playback: Playback) -> str:

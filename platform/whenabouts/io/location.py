@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.progress import warn
 from whenabouts.io.uris import is_uri, without_secrets
 
 PathLike = str | os.PathLike[str]
@@ -38,6 +39,14 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _has_a_usable_name(info: fs.FileInfo) -> bool:
+    try:
+        return bool(info.path)
+    except UnicodeDecodeError as error:
+        warn(f"{error.object.decode(errors='replace')} is left out, since its name is not UTF-8. Rename it.")
+        return False
 
 
 @dataclass(frozen=True)
@@ -167,7 +176,7 @@ class Location:
     def _entries(self, *, recursive: bool) -> list[fs.FileInfo]:
         with self._reading():
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True, recursive=recursive))
-        return sorted(found, key=lambda info: info.path)
+        return sorted(filter(_has_a_usable_name, found), key=lambda info: info.path)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

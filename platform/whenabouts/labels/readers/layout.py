@@ -13,6 +13,7 @@ from whenabouts.labels.readers.source import Record, Source
 
 HOW_TO_NAME = "--column {column}=HEADER, or data.columns.{column}=HEADER"
 OF_MOMENTS = ("start", "end", SPAN, "glance")
+SAMPLED_CELLS = 5
 SAID_OTHERWISE = {"start": {SPAN}, "end": {SPAN, LENGTH}, SPAN: {"start"}}
 
 
@@ -28,9 +29,11 @@ class Layout:
 
     @classmethod
     def of(cls, source: Source, records: list[Record]) -> Self:
-        firsts: dict[str, object] = {}
+        firsts: dict[str, list[object]] = {}
         for record in records:
-            firsts |= {h: cell for h, cell in record.cells.items() if values.is_empty(firsts.get(h))}
+            for header, cell in record.cells.items():
+                if len(cells := firsts.setdefault(header, [])) < SAMPLED_CELLS and not values.is_empty(cell):
+                    cells.append(cell)
         column_of = _named(source, list(firsts))
         named = set(column_of.values())
         free = {h: meaning for h in firsts if h not in column_of and (meaning := columns.meaning(h))}
@@ -39,7 +42,7 @@ class Layout:
         }
         rivals: dict[str, dict[str, tuple[bool, int]]] = defaultdict(dict)
         for header, meaning in free.items():
-            if not values.is_empty(firsts[header]) and (fit := _column_for(meaning, firsts[header])):
+            if fit := next(filter(None, (_column_for(meaning, cell) for cell in firsts[header])), None):
                 rivals[fit][header] = (meaning.unit == "frames", meaning.rank)
 
         ours = {column for header, column in column_of.items() if columns.native(header) == column}
@@ -97,7 +100,7 @@ def _has_span_lengths(records: list[Record], column_of: dict[str, str]) -> bool:
 
 
 def _column_for(meaning: Meaning, cell: object) -> str | None:
-    """By a header's first cell: `time` may hold a span, `from` a name, and `timestamp` the day of typing."""
+    """By one of a header's cells: `time` may hold a span, `from` a name, and `timestamp` the day of typing."""
     if meaning.column in ("glance", SPAN) and values.pairs(cell):
         return SPAN
     if meaning.column in ("start", "end", "glance", "duration", "frames"):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
@@ -122,7 +123,7 @@ def decimal_mark(cells: Iterable[object]) -> str:
 
 
 def _bare(cell: str) -> str:
-    return _UNIT.sub("", cell.strip().lower())
+    return _UNIT.sub("", unicodedata.normalize("NFKC", cell).strip().lower())
 
 
 def _parse(typed: str, decimal_mark: str) -> float:
