@@ -162,7 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=list(MEASURES), default=list(MEASURES))
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
-        from whenabouts.tracking.run import Experiment
+        from whenabouts.tracking.experiment import Experiment
         from whenabouts.tracking.store import Store
 
         Experiment(Store(), "whenabouts")  # A store is made once, so that is not timed.

@@ -169,7 +169,7 @@ def is_gone(process):
 
 
 def mlflow_client(uri=None):
-    from whenabouts.tracking.run import Experiment
+    from whenabouts.tracking.experiment import Experiment
     from whenabouts.tracking.store import Store
 
     return Experiment(Store(uri), "whenabouts").client

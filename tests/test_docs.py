@@ -46,7 +46,9 @@ def table(prefix, section, inherited=None, defaults=None):
         default = "required" if field.is_required() else shown((defaults or {}).get(key, field.default))
         kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
         choices = ", ".join(f"`{choice}`" for kind in kinds for choice in get_args(kind))
-        rows.append([f"`{prefix}.{key}`", default, meaning(section, key) + f" ({choices})" * bool(choices)])
+        rows.append(
+            [f"`{prefix}.{field.alias or key}`", default, meaning(section, key) + f" ({choices})" * bool(choices)]
+        )
     return markdown(HEADER, rows) if rows else "It has no settings."
 
 

@@ -21,6 +21,8 @@ def test_the_demo_stops_on_sigterm_resumes_beats_its_control_and_its_next_steps_
     assert "Resuming" in cli("train", run / "data" / "demo.yaml", "cluster.ray=false", "--out", run).stderr
     printed, result = cli("demo", "--out", run).stdout, json.loads((run / "result.json").read_text())
     assert result["labels"]["exact"] == 0
+    tags = mlflow_client().get_run(result["mlflow_run_id"]).data.tags
+    assert (tags["whenabouts.resumed"], "whenabouts.error" in tags) == ("1", False)
     assert result["test"]["mIoU"] > result["controls"]["constant"]["mIoU"] + 10
     assert "constant span" in printed
 

@@ -6,7 +6,7 @@ import pytest
 
 import whenabouts
 from helpers import QUICK
-from whenabouts.tracking.run import Experiment
+from whenabouts.tracking.experiment import Experiment
 from whenabouts.tracking.store import Store
 
 
@@ -31,6 +31,7 @@ def test_a_nan_loss_names_its_term_and_marks_the_run_failed(data, tmp_path):
     with pytest.raises(whenabouts.WhenaboutsError, match="'span' is not finite"):
         whenabouts.train(None, data | QUICK | {"method.name": "supervised", "train.lr": 1e30}, out=tmp_path)
     assert record(tmp_path).info.status == "FAILED"
+    assert record(tmp_path).data.tags["mlflow.note.content"].startswith("**Failed.**")
     assert not (tmp_path / "result.json").exists()
 
 

@@ -1,6 +1,6 @@
 """The pages, in a real browser."""
 
-import base64
+import json
 import shutil
 from dataclasses import replace
 
@@ -8,9 +8,12 @@ import pytest
 
 import whenabouts
 from helpers import QUICK
+from whenabouts import Row
 from whenabouts.io.location import Location
 from whenabouts.labels.writers import write_rows
 from whenabouts.reports.comparison import comparison_page
+from whenabouts.reports.examples import Example
+from whenabouts.reports.run import _galleries
 from whenabouts.runs.folder import RunFolder
 
 HOSTILE = "</p><script>document.title='run'</script><img src=x onerror=alert(1)> {{ 7*7 }} $\\frac$ 猫\x08"
@@ -57,20 +60,40 @@ def test_a_runs_page_shows_its_scores_and_keeps_sentences_as_text(runs, opened, 
         assert page.get_by_alt_text(title).count() == 1
 
 
+def test_at_390_pixels_every_score_and_setting_fits(runs, opened, tmp_path):
+    for chosen in (runs[0], runs):
+        whenabouts.report(chosen, tmp_path / "page.html")
+        page = opened(tmp_path / "page.html")
+        page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        assert page.evaluate(
+            "[...document.querySelectorAll('td, li')].every(each => each.getBoundingClientRect().right <= innerWidth)"
+        )
+
+
+def test_the_worst_rows_are_counted_and_varied():
+    misses = [Example(Row(str(n), f"v{n // 4}", f"q{n}"), [(0, 1)], (2, 3), score=n) for n in range(20)]
+    _, worst = _galleries(misses, "rows", "prediction")
+    assert worst["note"].startswith("20 of 20 miss")
+    assert [each.row.id for each in worst["examples"]] == ["19", "15", "11", "7"]
+
+
 def test_a_comparison_shows_what_differs_and_what_the_labels_cost(runs, opened, tmp_path):
     whenabouts.report(runs, tmp_path / "both.html")
     page = opened(tmp_path / "both.html")
     assert page.locator("#scores td:first-child").all_inner_texts() == ["few", "<b>many"]
-    assert page.locator("#scores th").last.inner_text() == "labels.exact"
+    assert page.locator("#scores td").last.get_attribute("data-name") == "labels.exact"
+    assert "beat" in page.locator("[data-name=verdict]").first.inner_text()
     assert page.get_by_alt_text("Score against labelling cost").count() == 1
 
 
 def test_budgets_with_clicks_and_without_are_not_joined_in_one_line(runs, tmp_path):
     other = shutil.copytree(runs[1], tmp_path / "other")
-    (other / "settings.yaml").write_text((other / "settings.yaml").read_text().replace("rest: frame", "rest: none"))
+    result = json.loads((other / "result.json").read_text())
+    result["labels"] |= {"clicks": 0, "unlabelled": result["labels"]["clicks"]}
+    (other / "result.json").write_text(json.dumps(result))
     against_cost, _ = comparison_page([RunFolder(Location.of(run)) for run in (*runs, other)])["charts"]
-    drawing = base64.b64decode(against_cost.uri.partition(",")[2]).decode()
-    assert [drawing.count(f">mixed, pyramid, rest={rest}<") for rest in ("frame", "none")] == [1, 1]
+    drawing = against_cost.image("svg").decode()
+    assert [drawing.count(f">mixed, pyramid; other rows: {rest}<") for rest in ("a click", "no label")] == [1, 1]
 
 
 def test_a_run_whose_data_is_gone_still_gets_a_page(runs, tmp_path):

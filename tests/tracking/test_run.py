@@ -1,10 +1,20 @@
 import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from importlib.metadata import packages_distributions
+from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 
-from helpers import PROGRAM, Process, cli, free_port, is_gone, mlflow_client, wait_until
+from helpers import PROGRAM, QUICK, Process, cli, free_port, is_gone, mlflow_client, wait_until
 from servers import answers
+from whenabouts import read_rows, train
+from whenabouts.labels.writers import write_rows
+from whenabouts.runs.verdict import Verdict
+from whenabouts.tracking.model import NEEDED
 
 
 def test_mlflow_has_the_settings_curves_scores_and_files(trained):
@@ -21,14 +31,90 @@ def test_mlflow_has_the_settings_curves_scores_and_files(trained):
     assert {"result.json", "model.safetensors", "pseudo_labels.jsonl", "settings.yaml"} < artifacts
 
 
+def test_a_run_can_be_judged_from_its_page(trained):
+    result, client = json.loads((trained / "result.json").read_text()), mlflow_client()
+    run = client.get_run(run_id := result["mlflow_run_id"])
+    tags, verdict = run.data.tags, Verdict.of(result)
+    assert (tags["method"], tags["model"], tags["budget"], tags["verdict"]) == (
+        "pfu",
+        "pyramid",
+        "48 clicks",
+        verdict.short,
+    )
+    assert tags["mlflow.note.content"].startswith(f"**{verdict}**")
+    assert min(run.data.metrics).startswith("0_summary/")
+    assert run.data.metrics["0_summary/labelling_hours"] == pytest.approx((48 * 3 + 12 * 10) / 3600)
+    assert "system/cpu_utilization_percentage" in run.data.metrics
+    assert {each.tags[0].value for each in run.inputs.dataset_inputs} == {
+        "training",
+        "validation",
+        "testing",
+        "features",
+    }
+
+    def curve(name):
+        return [point.value for point in client.get_metric_history(run_id, name)]
+
+    assert (
+        curve("final/val.mIoU")
+        == curve("full/val.mIoU")
+        != curve("partial/val.mIoU")
+        == curve("partial/val_given_clicks.mIoU")
+    )
+    files = {file.path for folder in (None, "plots") for file in client.list_artifacts(run_id, folder)}
+    assert {"report.html", "plots/pseudo_label_quality.png"} < files
+    worst = client.load_table(run.info.experiment_id, "worst_rows.json", [run_id])
+    assert (len(worst), worst["IoU"][0]) == (12, worst["IoU"].min())
+
+
+def test_a_verdict_names_what_is_not_beaten_also_in_format_1(stored):
+    gains = {"constant": {"mIoU_gain_low": -0.1}, "zero_shot": None, "window_pseudo_labels": {"mIoU_gain_low": 2}}
+    assert (
+        str(Verdict.of({"gains": gains}))
+        == "The model does not beat the best constant span. The pseudo-labels beat a fixed window."
+    )
+    assert "constant" in Verdict.of(json.loads((stored / "format_1" / "result.json").read_text())).beaten
+
+
+def test_a_run_on_real_clicks_logs_that_budget_and_its_registered_model_can_be_called(data, tmp_path):
+    from mlflow import pyfunc
+
+    write_rows([replace(row, start=None, end=None) for row in read_rows(data["data.train"])], tmp_path / "clicks.csv")
+    given = data | QUICK | {"data.train": str(tmp_path / "clicks.csv"), "tracking.register": "kitchen"}
+    for _ in range(2):
+        run_id = train(None, given, out=tmp_path / "run")["mlflow_run_id"]
+    params = mlflow_client().get_run(run_id).data.params
+    assert (params["labels.exact"], params["labels.rest"]) == ("0.0", "frame")
+    (version,) = mlflow_client().search_model_versions("name = 'kitchen'")
+    assert "vectors of 48 numbers" in version.description
+    for uri in ("models:/kitchen/1", f"runs:/{run_id}/model"):
+        model = pyfunc.load_model(uri)
+        assert 0 < model.predict(model.input_example.assign(duration=30))["end"][0] <= 30
+
+
+def test_a_logged_model_requires_every_package_that_its_code_imports():
+    ours = "m.__file__ for name, m in sys.modules.items() if name.startswith('whenabouts')"
+    code = f"import sys, whenabouts.tracking.served; print(*({ours}))"
+    files = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    imported = {
+        name
+        for file in files
+        for name in re.findall(r"^(?:from|import) (\w+)[\w.]*(?: import| as|$)", Path(file).read_text(), re.MULTILINE)
+    }
+    packages = packages_distributions()
+    third_party = imported - sys.stdlib_module_names - {"whenabouts"}
+    assert "torch" in third_party
+    assert {packages[name][0].lower().replace("_", "-") for name in third_party} <= set(NEEDED)
+
+
 def test_the_ui_serves_this_machines_runs_until_it_is_stopped(trained):
     port, run_id = free_port(), json.loads((trained / "result.json").read_text())["mlflow_run_id"]
     address = f"http://127.0.0.1:{port}"
     with Process([*PROGRAM, "ui", "--port", port]) as ui:
         wait_until(lambda: ui.is_alive() and answers(address))
-        assert (
-            json.load(urlopen(f"{address}/api/2.0/mlflow/runs/get?run_id={run_id}"))["run"]["info"]["run_name"] == "run"
-        )
+        run = json.load(urlopen(f"{address}/api/2.0/mlflow/runs/get?run_id={run_id}"))["run"]
+        assert run["info"]["run_name"] == "run: pfu, pyramid, 48 clicks"
+        ui.wait_for(f"{address}/#/experiments/{run['info']['experiment_id']}/runs?")
         assert "Try another --port" in cli("ui", "--port", port, check=False).stderr
         servers = ui.family()
         ui.popen.terminate()

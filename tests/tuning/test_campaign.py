@@ -14,6 +14,7 @@ from servers import NARROW
 from whenabouts.io.location import Location
 from whenabouts.runs.settings import load_settings
 from whenabouts.tuning.early_stopping import EarlyStopper
+from whenabouts.tuning.folder import CampaignFolder
 
 SHORT = {"method.name": "supervised", "train.epochs": 4, "train.batch_size": 16}
 SPACE = """
@@ -62,9 +63,10 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp
             assert float(row["val.mIoU.std"]) == pytest.approx(stdev([first, second]))
             assert float(row["val.mIoU_low"]) < float(row["val.mIoU"]) < float(row["val.mIoU_high"])
             assert row["beats_controls"] in ("true", "false")
+            assert float(row["controls.constant.mIoU"]) > 0
     assert load_settings(out / "best.yaml").data.test == data["data.test"]
     assert not list(out.glob("trials/*/*/test_predictions.jsonl"))
-    assert json.loads((out / "importances.json").read_text())["labels.exact=0"] == {}
+    assert json.loads((out / "importances.json").read_text())["labels.exact=1"] == {}  # Too few trials.
     assert [study.n_trials for study in optuna.get_all_study_summaries(f"sqlite:///{out}/optuna.db")] == [4, 4, 4]
 
     client = mlflow_client()
@@ -72,9 +74,18 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp
     children = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     statuses = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
     assert parent.info.status == "FINISHED"
-    assert sorted((child.info.run_name, child.info.status) for child in children) == sorted(
+    assert sorted((child.info.run_name.partition(":")[0], child.info.status) for child in children) == sorted(
         (f"trial-{row['trial']}", statuses[row["status"]]) for row in rows
     )
+    assert parent.data.tags["mlflow.note.content"].startswith(f"The best is trial {parent.data.tags['best_trial']},")
+    assert {"report.html", "trials.json", "plots"} < {file.path for file in client.list_artifacts(parent.info.run_id)}
+    done = next(child for child in children if child.info.status == "FINISHED")
+    assert (done.data.params["seed"], "labels.exact=" in done.info.run_name, "verdict" in done.data.tags) == (
+        "[0, 1]",
+        True,
+        True,
+    )
+    assert all(trial.curves for trial in CampaignFolder(Location.of(out)).trials() if trial.status == "stopped")
 
     whenabouts.report(out, tmp_path / "campaign.html")
     assert (tmp_path / "campaign.html").read_text().count(">stopped<") == sum(r["status"] == "stopped" for r in rows)
@@ -102,3 +113,12 @@ def test_early_stopping_compares_only_within_a_bracket():
     assert not any(stopper.should_stop("rich", 0, epoch, 50.0) for epoch in (1, 2))
     assert not any(stopper.should_stop("poor", 1, epoch, 10.0) for epoch in (1, 2))
     assert [stopper.should_stop("rich", 2, epoch, 10.0) for epoch in (1, 2)] == [False, True]
+
+
+def test_a_resumed_campaign_stops_trials_as_an_unbroken_one_does():
+    curves = [("cell", trial, [score] * 2) for trial, score in enumerate([50.0, 60.0, 10.0, 20.0, 30.0])]
+    resumed = EarlyStopper()
+    resumed.remember(curves)
+    assert [resumed.should_stop("cell", 5, epoch, 55.0) for epoch in (1, 2)] == [False, False]
+    assert [resumed.should_stop("cell", 6, epoch, 50.0) for epoch in (1, 2)] == [False, False]
+    assert not resumed.should_stop("cell", 2, 2, 10.0)  # A trial that goes on is not judged again for that epoch.

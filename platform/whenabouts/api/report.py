@@ -7,6 +7,7 @@ from whenabouts.core.progress import log
 from whenabouts.io.location import Location, PathLike, listed
 from whenabouts.io.outputs import OutputFile
 from whenabouts.reports.comparison import comparison_page
+from whenabouts.reports.examples import RunExamples
 from whenabouts.reports.page import render
 from whenabouts.reports.run import run_page
 from whenabouts.runs.folder import RunFolder
@@ -22,7 +23,7 @@ def report(runs: PathLike | Sequence[PathLike], out: PathLike) -> None:
         raise InputError("Give at least one run folder, and an --out that ends in .html.")
     inputs = (each for folder in folders for each in RunFolder(folder).inputs())
     OutputFile.of(out, inputs).write(_page(folders).encode())
-    from whenabouts.tracking.run import attach
+    from whenabouts.tracking.experiment import attach
 
     for folder in folders:
         if state := CampaignFolder(folder).state():
@@ -43,4 +44,4 @@ def _page(folders: list[Location]) -> str:
         return render("campaign", campaign_page(campaigns[0]))
     if len(folders) > 1:
         return render("comparison", comparison_page([RunFolder(folder) for folder in folders]))
-    return render("run", run_page(RunFolder(folders[0])))
+    return render("run", run_page(RunExamples(RunFolder(folders[0]))))

@@ -13,8 +13,9 @@ from whenabouts.io.lock import locked
 from whenabouts.runs.data import RunData, prepare
 from whenabouts.runs.fit import Outcome, fit
 from whenabouts.runs.folder import Result, RunFolder
-from whenabouts.runs.settings import Overrides, Settings, flatten, given_settings, resolve
+from whenabouts.runs.settings import Overrides, Settings, given_settings, resolve
 from whenabouts.tracking.store import Store
+from whenabouts.tracking.summary import Summary, as_text
 
 
 def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLike) -> Result:
@@ -29,13 +30,14 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
     folder.refuse_other_settings(settings)
     refuse_too_many_workers(settings.cluster)
     dataset = prepare(settings)
-    from whenabouts.tracking.run import Experiment  # MLflow takes seconds to import, so mistakes are told first.
+    from whenabouts.tracking.experiment import Experiment  # MLflow takes seconds to import, so mistakes are told first.
 
     with locked(folder.location):
         folder.refuse_other_settings(settings)  # Another process may have begun a run while the data was read.
         folder.refuse_other_data(dataset.fingerprints)
         experiment = Experiment(Store(settings.tracking.uri), settings.tracking.experiment)
-        tracked = experiment.open(folder.location.name, folder.state().get("mlflow_run_id"))
+        summary = Summary(settings, dataset.label_counts)
+        tracked = experiment.open(summary.name(folder.location.name), folder.state().get("mlflow_run_id"))
         if folder.is_finished:
             log.info("The run in %s has already finished.", folder.location)
             folder.set_mlflow_run(tracked.id)
@@ -44,11 +46,15 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
                 log.info("Resuming the run in %s", folder.location)
             with tracked:
                 folder.begin(settings, dataset.fingerprints, tracked.id)
-                tracked.params(settings.flat() | flatten({"fingerprint": dataset.fingerprints}))
-                tracked.notes(dataset.notes)
+                tracked.introduce(summary, dataset.fingerprints)
+                if dataset.notes:
+                    tracked.describe(as_text(dataset.notes))
                 folder.finish(_fit(settings, dataset, folder, _logged_once(tracked.epoch)), time.monotonic() - began)
         if tracked.status != "FINISHED":
-            tracked.finish_run(folder)
+            from whenabouts.reports.artifacts import run_artifacts
+
+            tracked.finish_run(folder, summary, run_artifacts(folder))
+        tracked.register(settings.tracking.register_as)
     tracked.raise_failure(f"The run is finished and whole in {folder.location}.")
     return folder.result()
 

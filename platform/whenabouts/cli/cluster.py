@@ -27,10 +27,12 @@ def tune(
     if len(winners) == 1:
         show_table(["best", ""], [[key, _short(winners[0][key])] for key in columns])
     else:
-        columns = [key for key in columns if not key.endswith(("mIoU_low", "mIoU_high", "beats_controls"))]  # Too wide.
+        too_wide = ("mIoU_low", "mIoU_high", "beats_controls", "_pseudo_labels.mIoU", "constant.mIoU", "zero_shot.mIoU")
+        columns = [key for key in columns if not key.endswith(too_wide)]
         show_table(columns, [[_short(winner[key]) for key in columns] for winner in winners])
     if unbeaten := [str(winner["trial"]) for winner in winners if winner["beats_controls"] is False]:
-        typer.echo(f"\nOf these, trial {', '.join(unbeaten)} does not beat every control.")
+        of_cell = " of a cell" * (len(winners) > 1)
+        typer.echo(f"\nThe best trial{of_cell} does not beat its controls: trial {', '.join(unbeaten)}.")
     typer.echo(f"\nEvery trial is in {out.rstrip('/')}/trials.csv, beside the best job files.")
 
 

@@ -9,6 +9,7 @@ VIDEO_EXTENSIONS = (
     *("mts", "m2ts", "ts", "ogv", "3gp", "3g2", "mxf", "dv", "y4m", "gif"),
 )
 _EXTENSION = re.compile(rf"\.({'|'.join(VIDEO_EXTENSIONS)})$", re.IGNORECASE)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 MOST_CONFIDENCE = 0.999  # A confidence of 1 marks a span that a person gave or accepted.
 UNCHANGED_SECONDS = 0.011  # A spreadsheet may save a time with two decimals.
 
@@ -80,6 +81,15 @@ class Moment:
 def plain_id(video: str) -> str:
     """A video's id without a file extension, and with accents composed, which macOS takes apart in file names."""
     return unicodedata.normalize("NFC", _EXTENSION.sub("", video))
+
+
+def valid_unicode(typed: str) -> str:
+    """The text, unless it has a lone surrogate, which no file can store and no tokenizer takes."""
+    if lone := _SURROGATE.search(typed):
+        raise ValueError(
+            f"has the lone surrogate {lone[0]!a}: half a character, or a byte that is not UTF-8. Remove or retype it."
+        )
+    return typed
 
 
 def by_query(rows: list[Row]) -> list[list[Row]]:

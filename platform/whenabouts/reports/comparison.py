@@ -3,14 +3,15 @@
 import os
 from collections import defaultdict
 from statistics import mean
-from typing import Any
+from typing import Any, NamedTuple
 
 from whenabouts.reports import plots
-from whenabouts.runs.folder import Result, RunFolder
+from whenabouts.runs.folder import RunFolder
+from whenabouts.runs.notes import NOT_BEATEN
 from whenabouts.runs.settings import FREE_SECTIONS
+from whenabouts.runs.verdict import Verdict
 
-# What a label costs, in exact spans. These are assumptions, and the page states them.
-COSTS = {"exact": 1.0, "clips": 0.4, "clicks": 0.3}
+RESTS = {"frame": "a click", "clip": "a clip", "none": "no label"}
 COLUMNS = ("mIoU", "R1_iou0.5", "R1_iou0.7")
 
 
@@ -21,8 +22,16 @@ def comparison_page(folders: list[RunFolder]) -> dict[str, Any]:
     differing = [key for key in shared if any(each[key] != settings[0][key] for each in settings)]
     root = os.path.commonpath([folder.location.parent.path.lstrip("/") for folder in folders])
     names = [folder.location.path.lstrip("/").removeprefix(root).lstrip("/") for folder in folders]
+    cost = folders[0].settings().cost
     runs = [
-        {"name": name, "settings": each, "result": result, "cost": labelling_cost(result), "scores": result[split]}
+        {
+            "name": name,
+            "settings": each,
+            "result": result,
+            "cost": cost.hours(result["labels"]),
+            "scores": result[split],
+            "verdict": Verdict.of(result),
+        }
         for name, each, result in zip(names, settings, results, strict=True)
     ]
     scored = [run for run in runs if run["scores"]]
@@ -31,32 +40,53 @@ def comparison_page(folders: list[RunFolder]) -> dict[str, Any]:
     gaps = ["These runs were not all scored on the same rows, so their scores do not compare."] * (
         len(fingerprints) > 1
     )
-    gaps += [f"{run['name']}: {note}" for run in runs for note in run["result"]["notes"][1:]]
+    gaps += [
+        f"{run['name']}: {note}"
+        for run in runs
+        for note in run["result"]["notes"][1:]
+        if note not in NOT_BEATEN.values()
+    ]
     return {
         "title": f"{len(folders)} runs",
         "runs": runs,
         "split": split,
         "columns": COLUMNS,
         "differing": differing,
-        "costs": COSTS,
-        "charts": [_against_cost(scored, split), bars] if scored else [],
+        "cost": cost,
+        "charts": [against_cost(list(map(_point, scored)), f"{split} mIoU"), bars] if scored else [],
         "gaps": gaps,
     }
 
 
-def labelling_cost(result: Result) -> float:
-    return sum(price * result["labels"][kind] for kind, price in COSTS.items())
+class Point(NamedTuple):
+    kind: str
+    """Points of one kind are joined."""
+    hours: float
+    score: float
+    constant: float | None
 
 
-def _against_cost(runs: list[dict[str, Any]], split: str) -> plots.Chart:
-    """One line for each method, model and kind of cheap label. Runs of one cost, such as seeds, are averaged."""
-    rests_differ = len({run["settings"]["labels.rest"] for run in runs}) > 1
+def _point(run: dict[str, Any]) -> Point:
+    settings, labels, constant = run["settings"], run["result"]["labels"], run["result"]["controls"]["constant"]
+    rest = (
+        "none"
+        if labels["unlabelled"]
+        else "clip"
+        if labels["clips"]
+        else "frame"
+        if labels["clicks"]
+        else settings["labels.rest"]
+    )
+    kind = f"{settings['method.name']}, {settings['model.name']}; other rows: {RESTS[rest]}"
+    return Point(kind, run["cost"], run["scores"]["mIoU"], constant and constant["mIoU"])
+
+
+def against_cost(points: list[Point], score: str) -> plots.Chart:
+    """Points of one kind and cost, such as seeds, are averaged."""
     scores: dict[str, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for run in sorted(runs, key=lambda run: run["cost"]):
-        method, model, rest = map(run["settings"].get, ("method.name", "model.name", "labels.rest"))
-        line = f"{method}, {model}, rest={rest}" if rests_differ else f"{method}, {model}"
-        scores[line][run["cost"]].append(run["scores"]["mIoU"])
-    series = {name: (list(by_cost), [mean(each) for each in by_cost.values()]) for name, by_cost in scores.items()}
-    constant = [run["result"]["controls"]["constant"] for run in runs]
-    levels = {"constant span": max(each["mIoU"] for each in constant if each)} if any(constant) else {}
-    return plots.lines("Score against labelling cost", "cost, in exact spans", f"{split} mIoU", series, levels)
+    for point in sorted(points, key=lambda point: point.hours):
+        scores[point.kind][point.hours].append(point.score)
+    series = {kind: (list(by_cost), [mean(each) for each in by_cost.values()]) for kind, by_cost in scores.items()}
+    constants = [point.constant for point in points if point.constant]
+    levels = {"constant span": max(constants)} if constants else {}
+    return plots.lines("Score against labelling cost", "hours of labelling", score, series, levels)

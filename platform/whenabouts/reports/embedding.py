@@ -24,8 +24,13 @@ MOST_ROWS, MOST_GROUPS, FEWEST_ROWS = 2000, 10, 4
 SAME_MEANING = 0.8
 
 
-def moment_map(saved: SavedModel, features: Features, examples: list[Example]) -> plots.Chart | None:
-    """Each point is a moment as the model encodes it without its sentence, coloured by that sentence's cluster."""
+def moment_map(
+    saved: SavedModel, features: Features, examples: list[Example]
+) -> tuple[plots.Chart, dict[str, str]] | None:
+    """Each point is a moment as the model encodes it without its sentence, coloured by that sentence's cluster.
+
+    It comes with the colour of each cluster's commonest sentence.
+    """
     examples = examples[:: len(examples) // MOST_ROWS + 1]
     if len(examples) < FEWEST_ROWS:
         return None
@@ -55,4 +60,6 @@ def moment_map(saved: SavedModel, features: Features, examples: list[Example]) -
     for group in groups:
         name = Counter(rows[index].query for index in np.flatnonzero(cluster_N == group)).most_common(1)[0][0]
         series[name] = tuple(place_N2[cluster_N[shown] == group].T)
-    return plots.points("t-SNE of the moments", "", "", series, is_map=True)
+    return plots.points("t-SNE of the moments", "", "", series, is_map=True), dict(
+        zip(series, plots.COLOURS, strict=False)
+    )

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -35,6 +36,23 @@ class Example:
     @cached_property
     def iou(self) -> float | None:
         return float(overlap(np.array(self.answer), np.array(self.truths)).max()) if self.truths else None
+
+
+def worst_first(examples: list[Example]) -> list[Example]:
+    """By IoU, and the more confident first. Without any truth, the least confident first."""
+    scored = [example for example in examples if example.iou is not None]
+    return sorted(scored, key=lambda each: (each.iou, -each.score)) or sorted(examples, key=lambda each: each.score)
+
+
+def varied(ranked: list[Example], count: int) -> list[Example]:
+    """The first few, passing over those that repeat a video or a sentence while there are others."""
+    chosen: list[Example] = []
+    for example in ranked:
+        if len(chosen) < count and all(
+            example.row.video != e.row.video and example.row.query != e.row.query for e in chosen
+        ):
+            chosen.append(example)
+    return chosen + list(islice((example for example in ranked if example not in chosen), count - len(chosen)))
 
 
 @dataclass

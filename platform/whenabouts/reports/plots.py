@@ -4,16 +4,19 @@ import base64
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 Series = Mapping[str, tuple[Sequence[float], Sequence[float]]]
 Columns = Sequence[Sequence[float]]
 
+COLOURS = list(map(str, TABLEAU_COLORS.values()))  # Those that the series of a chart get, in turn.
 MUTED, BLUE = "#7b8794", "#2563eb"
 STYLE: Any = {
     "svg.fonttype": "none",
@@ -34,7 +37,20 @@ SIZE = (4.4, 3.0)
 
 class Chart(NamedTuple):
     title: str
-    uri: str
+    figure: Figure
+
+    @property
+    def uri(self) -> str:
+        return data_uri(self.image("svg"), "svg+xml")
+
+    @rc_context(STYLE)
+    def image(self, kind: str) -> bytes:
+        content, metadata = io.BytesIO(), {"Date": None, "Creator": None, "Type": None} if kind == "svg" else None
+        with warnings.catch_warnings(
+            action="ignore"
+        ):  # A browser draws an SVG's text, so a glyph missing here is no loss.
+            self.figure.savefig(content, format=kind, metadata=metadata, dpi=160)
+        return content.getvalue()
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -47,33 +63,37 @@ def lines(title: str, x: str, y: str, series: Series, levels: Mapping[str, float
     axes = _axes(title, x, y)
     for name, (xs, ys) in series.items():
         axes.plot(xs, ys, marker="o", markersize=3, label=_short(name))
-    for name, level in (levels or {}).items():
-        axes.axhline(level, color=MUTED, linestyle="--", linewidth=1, label=name)
+    for (name, level), style in zip((levels or {}).items(), cycle(["--", ":"])):
+        axes.axhline(level, color=MUTED, linestyle=style, linewidth=1, label=name)
     if all(isinstance(value, int) for xs, _ in series.values() for value in xs):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()
-    return _image(axes)
+    return _chart(axes)
 
 
 @rc_context(STYLE)
 def points(title: str, x: str, y: str, series: Series, *, log_x: bool = False, is_map: bool = False) -> Chart:
-    axes = _axes(title, x, y, (9.0, 4.4) if is_map else SIZE)
+    """A map has no ticks, and its page gives it a legend in text."""
+    axes = _axes(title, x, y, (6.0, 4.4) if is_map else SIZE)
     for name, (xs, ys) in series.items():
         axes.scatter(xs, ys, s=14, alpha=0.8, linewidths=0, label=_short(name))
     if log_x:
         axes.set_xscale("log")
     if is_map:
         axes.set(xticks=[], yticks=[])
-    axes.legend(**({"loc": "center left", "bbox_to_anchor": (1, 0.5)} if is_map else {}))
-    return _image(axes)
+    elif len(series) > 1:
+        axes.legend()
+    return _chart(axes)
 
 
 @rc_context(STYLE)
 def bars(title: str, x: str, values: Mapping[str, float]) -> Chart:
-    axes = _axes(title, x, "")
-    axes.barh(np.arange(len(values)), list(values.values()), color=BLUE, tick_label=list(map(_short, values)))
+    axes = _axes(title, x, "", (SIZE[0], max(1.6, 0.9 + 0.28 * len(values))))
+    drawn = axes.barh(np.arange(len(values)), list(values.values()), color=BLUE, tick_label=list(map(_short, values)))
+    axes.bar_label(drawn, fmt="%.3g", padding=3)
+    axes.margins(x=0.15)
     axes.invert_yaxis()
-    return _image(axes)
+    return _chart(axes)
 
 
 @rc_context(STYLE)
@@ -86,7 +106,7 @@ def forecasts(title: str, x: str, y: str, curves: Mapping[str, tuple[Columns, Co
         axes.fill_between(xs, lows, highs, color=f"C{index}", alpha=0.15, linewidth=0)
     axes.set_xlim(left=0)
     axes.legend(loc="lower right")
-    return _image(axes)
+    return _chart(axes)
 
 
 def _axes(title: str, x: str, y: str, size: tuple[float, float] = SIZE) -> Any:
@@ -99,8 +119,5 @@ def _short(text: str) -> str:
     return text if len(text) <= 48 else f"{text[:47]}…"
 
 
-def _image(axes: Any) -> Chart:
-    content = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # The browser draws the text, so a glyph missing here is no loss.
-        axes.figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None, "Type": None})
-    return Chart(axes.get_title("left"), data_uri(content.getvalue(), "svg+xml"))
+def _chart(axes: Any) -> Chart:
+    return Chart(axes.get_title("left"), axes.figure)

@@ -7,10 +7,11 @@ import numpy as np
 from whenabouts.core.errors import InputError
 from whenabouts.engine.history import Epoch
 from whenabouts.reports import plots
-from whenabouts.reports.embedding import moment_map
-from whenabouts.reports.examples import Example, RunExamples
-from whenabouts.runs.folder import Result, RunFolder
+from whenabouts.reports.examples import Example, RunExamples, varied, worst_first
+from whenabouts.runs.folder import Result
+from whenabouts.runs.notes import NOT_BEATEN
 from whenabouts.runs.saved_model import SavedModel
+from whenabouts.runs.verdict import Verdict
 from whenabouts.scoring.metrics import ROUNDING
 
 COLUMNS = ("rows", "mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7", "R5_iou0.5", "dR1_iou0.5", "mAP")
@@ -19,21 +20,26 @@ THRESHOLDS = np.linspace(0.05, 0.95, 19)
 CONFIDENCE_GROUPS = 5
 
 
-def run_page(folder: RunFolder) -> dict[str, Any]:
-    run = RunExamples(folder)
+def run_page(run: RunExamples, *, is_quick: bool = False) -> dict[str, Any]:
+    """A quick page has no frames and no t-SNE view, which need the videos and take seconds."""
     result, split = run.result, {"val": "validation", "test": "test"}[run.split]
-    charts = [*_curves(folder.history(), result), _recall(run, split), _confidence(run.pseudo_labels)]
-    galleries = _galleries(run, run.predictions, f"{split} rows", "prediction")
-    galleries += _galleries(run, run.pseudo_labels, "pseudo-labels", "pseudo-label")
+    charts = [*_curves(run.folder.history(), result), _recall(run, split), _confidence(run.pseudo_labels)]
+    galleries = _galleries(run.predictions, f"{split} rows", "prediction")
+    galleries += _galleries(run.pseudo_labels, "pseudo-labels", "pseudo-label")
+    for gallery in galleries:
+        gallery["examples"] = [(each, [] if is_quick else run.frames(each.row)) for each in gallery["examples"]]
     return {
-        "title": folder.location.name,
+        "title": run.folder.location.name,
         "settings": run.settings.flat(),
         "result": result,
+        "verdict": Verdict.of(result),
+        "notes": [note for note in result["notes"] if note not in NOT_BEATEN.values()],
         "columns": COLUMNS,
         "scores": [row for row in _score_rows(result, split) if row[1]],
         "charts": [chart for chart in charts if chart],
         "galleries": galleries,
-        "map": _map(run),
+        "map": None if is_quick else _map(run),
+        "is_quick": is_quick,
         "gaps": list(dict.fromkeys(run.gaps)),
     }
 
@@ -57,7 +63,7 @@ def _curves(history: list[Epoch], result: Result) -> list[plots.Chart]:
     def series(wanted: str) -> plots.Series:
         curves: dict[str, tuple[list[float], list[float]]] = {}
         for place, epoch in enumerate(history, start=1):
-            for name, value in epoch.metrics.items():
+            for name, value in epoch.shown_metrics.items():
                 if name == wanted or (wanted.endswith(".") and name.startswith(wanted)):
                     xs, ys = curves.setdefault(f"{epoch.stage} {name.removeprefix(wanted)}".strip(), ([], []))
                     xs.append(place)
@@ -69,8 +75,10 @@ def _curves(history: list[Epoch], result: Result) -> list[plots.Chart]:
     charts = [
         ("Training loss", "loss", "loss.", {}),
         ("Validation", "mIoU", "val.mIoU", {}),
+        ("Validation, given each row's click", "mIoU", "val_given_clicks.mIoU", {}),
         ("Validation, on clicks", "click lift", "val.click_lift", {}),
         ("Pseudo-label quality", "mIoU", "pseudo_labels.mIoU", controls),
+        ("The teacher's labels, on a sample of the rows", "mIoU", "pseudo_labels_sample.mIoU", {}),
     ]
     return [plots.lines(title, "epoch", y, series(name), levels) for title, y, name, levels in charts if series(name)]
 
@@ -91,26 +99,25 @@ def _confidence(examples: list[Example]) -> plots.Chart | None:
     return plots.lines("Does confidence rank the pseudo-labels?", "confidence", "mIoU", {"fifths": (scores, ious)})
 
 
-def _galleries(run: RunExamples, examples: list[Example], what: str, kind: str) -> list[dict[str, Any]]:
+def _galleries(examples: list[Example], what: str, kind: str) -> list[dict[str, Any]]:
     """By IoU where the truth is known, and else by the run's own confidence."""
-    scored = sorted(
-        (example for example in examples if example.iou is not None), key=lambda example: -(example.iou or 0)
-    )
-    ranked = scored or sorted(examples, key=lambda example: -example.score)
-    half = (len(ranked) + 1) // 2
-    ends = zip(
-        ("Best", "Worst") if scored else ("Most confident", "Least confident"),
-        (ranked[:half][:SHOWN], ranked[half:][::-1][:SHOWN]),
-        strict=True,
-    )
+    ranked, is_scored = worst_first(examples), any(example.iou is not None for example in examples)
+    half, misses = len(ranked) // 2, sum(example.iou == 0 for example in ranked)
+    count = f"{misses} of {len(ranked)} miss their moment altogether. These are the most confident." * (misses > SHOWN)
+    ends = [
+        ("Best" if is_scored else "Most confident", ranked[half:][::-1], ""),
+        ("Worst" if is_scored else "Least confident", ranked[: max(half, misses)], count),
+    ]
     return [
-        {"title": f"{end} {what}", "kind": kind, "examples": [(example, run.frames(example.row)) for example in chosen]}
-        for end, chosen in ends
-        if chosen
+        {"title": f"{end} {what}", "kind": kind, "note": note, "examples": varied(among, SHOWN)}
+        for end, among, note in ends
+        if among
     ]
 
 
-def _map(run: RunExamples) -> plots.Chart | None:
+def _map(run: RunExamples) -> tuple[plots.Chart, dict[str, str]] | None:
+    from whenabouts.reports.embedding import moment_map  # scikit-learn takes a second to import.
+
     examples = run.predictions if len(run.predictions) >= 20 else run.predictions + run.pseudo_labels
     if run.features is None:
         return None

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import safetensors.torch
 import torch
@@ -13,6 +14,7 @@ from whenabouts.data.dataset import Dataset, load_dataset
 from whenabouts.encoders.text import text_encoder
 from whenabouts.methods.base import Task
 from whenabouts.runs.earlier import earlier_model, overlap_notes
+from whenabouts.runs.notes import label_counts
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
 from whenabouts.scoring.hidden import HiddenSpans
@@ -27,6 +29,10 @@ class RunData(Dataset):
     scorer: Scorer
     earlier: SavedModel | None
     """The model of `train.init`."""
+
+    @cached_property
+    def label_counts(self) -> dict[str, int]:
+        return label_counts(self.corpus.split(self.train), self.corpus.split(self.scorer.val.queries))
 
 
 def prepare(settings: Settings) -> RunData:

@@ -13,7 +13,7 @@ from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import snapshot
 from whenabouts.engine.history import Epoch
 from whenabouts.engine.loop import Trainer, seed_everything
-from whenabouts.methods.base import Task
+from whenabouts.methods.base import Stage, Task
 from whenabouts.models import Model
 from whenabouts.models.inference import ranked_spans
 from whenabouts.models.presence import Presence
@@ -22,7 +22,7 @@ from whenabouts.runs.answers import Grounded
 from whenabouts.runs.calibration import Pairs, calibrate
 from whenabouts.runs.data import RunData, new_task
 from whenabouts.runs.earlier import video_digests
-from whenabouts.runs.notes import label_counts, score_notes, stage_notes
+from whenabouts.runs.notes import score_notes, stage_notes
 from whenabouts.runs.saved_model import SavedModel
 from whenabouts.runs.settings import Settings
 from whenabouts.scoring.validator import Validator, in_seconds
@@ -48,7 +48,13 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
         history += Trainer(scorer, callbacks).train(stage)
         seed_everything(settings.seed, stage.name, 0)  # The next stage starts alike, whether or not this one resumed.
 
+    return _outcome(settings, dataset, stage, history)
+
+
+def _outcome(settings: Settings, dataset: RunData, stage: Stage, history: list[Epoch]) -> Outcome:
+    """What follows from the last stage: the model to keep, its presence, its answers and its scores."""
     assert stage.model is not None, "A method's last stage trains a model."
+    task, scorer = stage.task, dataset.scorer
     label_N3, corpus, test = stage.final_pseudo_labels(), dataset.corpus, dataset.corpus.split(scorer.test.queries)
     zero_shot = _zero_shot(task)
     model, val, notes = _best_on_validation(stage.model, zero_shot, task, scorer.val)
@@ -60,12 +66,11 @@ def fit(settings: Settings, dataset: RunData, callbacks: Callbacks, device: torc
 
     tested = Grounded.of(model, task.loader, test)
     split, headline = (test, tested) if scorer.headline is scorer.test else (task.val, val)
-    controls = task.train, task.val, ranked_spans(zero_shot, task.loader, split) if zero_shot else None
+    zero_shot_QK3 = ranked_spans(zero_shot, task.loader, split) if zero_shot else None
     result = scorer.final(val.ranked_QK3, tested.ranked_QK3, label_N3) | {
-        "controls": scorer.controls(*controls),
-        "gains": scorer.gains(*controls, headline.ranked_QK3, label_N3),
+        **scorer.against_controls(task.train, task.val, zero_shot_QK3, headline.ranked_QK3, label_N3),
         "presence": Pairs.of(presence, corpus, test).scores(presence) if presence and len(test) else None,
-        "labels": label_counts(task),
+        "labels": dataset.label_counts,
         "repairs": dataset.repairs,
     }
     notes += truth.warnings() if (truth := scorer.headline.truth) else []

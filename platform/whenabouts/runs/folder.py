@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import mean
 from typing import Any
 
 from whenabouts.core.errors import InputError, some_of
@@ -75,9 +76,7 @@ class RunFolder:
         return dict((self.location / RESULT).read_json())
 
     def metrics(self) -> dict[str, float]:
-        """The numbers in the result, under dotted names."""
-        flat = flatten({key: part for key, part in self.result().items() if key != "repairs"})
-        return {name: value for name, value in flat.items() if isinstance(value, int | float)}
+        return mean_metrics([self.result()])
 
     def history(self) -> list[Epoch]:
         return [Epoch.from_json(json.loads(line)) for line in (self.location / HISTORY).read_bytes().splitlines()]
@@ -119,6 +118,13 @@ class RunFolder:
         for name, content in [(STATE, self.state()), (RESULT, self.result())]:
             if content["mlflow_run_id"] != mlflow_run_id:
                 (self.location / name).write_json(content | {"mlflow_run_id": mlflow_run_id})
+
+
+def mean_metrics(results: list[Result]) -> dict[str, float]:
+    """The numbers in the results of a run's seeds, under dotted names."""
+    each = [flatten({key: part for key, part in result.items() if key != "repairs"}) for result in results]
+    names = dict.fromkeys(name for flat in each for name, value in flat.items() if isinstance(value, int | float))
+    return {name: mean(flat[name] for flat in each if flat.get(name) is not None) for name in names}
 
 
 def refuse_changes(folder: Location, before: Flat, now: Flat) -> None:

@@ -9,6 +9,7 @@ import torch
 
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import warn
+from whenabouts.core.rows import valid_unicode
 from whenabouts.data.corpus import Corpus
 from whenabouts.data.pack import Pack
 from whenabouts.data.signature import Signature
@@ -17,7 +18,6 @@ from whenabouts.encoders.text import TextEncoder
 from whenabouts.features.origin import Origin
 from whenabouts.features.source import Features
 from whenabouts.io.location import PathLike
-from whenabouts.labels.readers.values import valid_unicode
 from whenabouts.models import Model, ModelSettings
 from whenabouts.models.presence import Presence
 from whenabouts.models.pyramid import PyramidSettings

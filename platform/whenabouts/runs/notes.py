@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from whenabouts.data.corpus import Split
 from whenabouts.engine.history import START_SCORE, Epoch
-from whenabouts.methods.base import Task
 
 NOT_BEATEN = {
     "constant": "The model does not beat the best constant span.",
@@ -13,18 +13,22 @@ NOT_BEATEN = {
 }
 
 
-def label_counts(task: Task) -> dict[str, int]:
-    train = task.train
+def label_counts(train: Split, val: Split) -> dict[str, int]:
     clip_N = train.partial_N & (train.clip_N2[:, 1] > train.clip_N2[:, 0]).numpy()
     flags = {
         "exact": train.exact_N,
         "clips": clip_N,
         "clicks": train.partial_N & ~clip_N,
         "unlabelled": ~train.exact_N & ~train.clicked_N,
-        "val_exact": task.val.exact_N,
-        "val_clicks": task.val.partial_N,
+        "val_exact": val.exact_N,
+        "val_clicks": val.partial_N,
     }
     return {kind: int(flag_N.sum()) for kind, flag_N in flags.items()}
+
+
+def budget_in_words(labels: dict[str, int]) -> str:
+    names = {"exact": "spans", "clips": "clips", "clicks": "clicks", "unlabelled": "unlabelled"}
+    return " + ".join(f"{labels[kind]} {name}" for kind, name in names.items() if labels[kind])
 
 
 def stage_notes(history: list[Epoch]) -> list[str]:

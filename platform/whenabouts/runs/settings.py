@@ -63,6 +63,8 @@ class TrackingSettings(StrictSettings):
     """The MLflow store. Unset, it is `MLFLOW_TRACKING_URI`, or else one SQLite file in the user's data directory."""
     experiment: str = "whenabouts"
     """The MLflow experiment."""
+    register_as: str | None = Field(None, alias="register", pattern=r"^[^/:%\s][^/:%]*$")
+    """A name under which the model, or a campaign's best, enters MLflow's registry."""
 
 
 class Settings(StrictSettings):
@@ -83,7 +85,7 @@ class Settings(StrictSettings):
 
     def flat(self) -> Flat:
         """Every setting under its dotted key, fit to be stored or shown: URIs lose their credentials."""
-        return scrubbed(flatten(self.model_dump()))
+        return scrubbed(flatten(self.model_dump(by_alias=True)))
 
     def to_yaml(self) -> bytes:
         """A job file that gives these settings again."""
@@ -119,7 +121,7 @@ def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
 
     sections: dict[str, Any] = {name: Settings.model_fields[name].annotation for name in SECTIONS}
     sections |= {"method": METHODS[method_name], "model": model.Settings}
-    known = ["seed", *(f"{name}.{key}" for name, section in sections.items() for key in section.model_fields)]
+    known = ["seed", *(f"{name}.{key}" for name, section in sections.items() for key in keys_of(section))]
     for key in values:
         if key not in known:
             owner = {"method": f" for method {method_name}", "model": f" for model {model_name}"}
@@ -140,6 +142,11 @@ def _with_columns_together(values: Flat) -> Flat:
     whole, single = values.get("data.columns", {}), _under("data.columns.", values)
     rest = {key: value for key, value in values.items() if not key.startswith("data.columns.")}
     return rest | {"data.columns": whole | single if isinstance(whole, dict) else whole}
+
+
+def keys_of(section: type[StrictSettings]) -> list[str]:
+    """A key that a class cannot have as an attribute is an alias."""
+    return [field.alias or name for name, field in section.model_fields.items()]
 
 
 def input_files(flat: Flat) -> Iterator[PathLike | Location]:
@@ -185,7 +192,14 @@ def _parse_override(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"{text!r} is not a setting. Write it as key=value.")
-    is_text = key in (*PATH_KEYS, *NAME_OR_PATH_KEYS, "tracking.uri", "tracking.experiment", "cluster.address")
+    is_text = key in (
+        *PATH_KEYS,
+        *NAME_OR_PATH_KEYS,
+        "tracking.uri",
+        "tracking.experiment",
+        "tracking.register",
+        "cluster.address",
+    )
     is_text |= key.startswith(("data.columns.", "data.feature_"))
     if is_text and value not in ("", "null") and not (value.startswith("[") and value.endswith("]")):
         return key, value  # A folder named 2024 is not a number.

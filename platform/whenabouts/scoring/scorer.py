@@ -50,27 +50,21 @@ class Scorer:
         """The rows on which a model meets its controls."""
         return self.test if self.test.truth else self.val
 
-    def controls(self, train: Split, val: Split, zero_shot_QK3: Tensor | None = None) -> dict[str, Any]:
-        """The scores of the answers that need no training."""
-        answers, labels = self._control_answers(train, val, zero_shot_QK3)
-        scores = {name: None if each is None else self.headline.scores(each) for name, each in answers.items()}
-        return scores | {name: self.hidden.scores(each) for name, each in labels.items()}
-
-    def gains(
+    def against_controls(
         self, train: Split, val: Split, zero_shot_QK3: Tensor | None, ranked_QK3: Tensor, label_N3: Tensor | None
     ) -> dict[str, Any]:
-        """The run's gain over each control, on the same rows."""
-        answers, labels = self._control_answers(train, val, zero_shot_QK3)
-        gains = {name: None if each is None else self.headline.gain(ranked_QK3, each) for name, each in answers.items()}
-        return gains | {
-            name: None if label_N3 is None else self.hidden.gain(label_N3, each) for name, each in labels.items()
-        }
-
-    def _control_answers(
-        self, train: Split, val: Split, zero_shot_QK3: Tensor | None
-    ) -> tuple[dict[str, Tensor | None], dict[str, Tensor]]:
+        """The scores of the answers that need no training, and the run's gain over each on the same rows."""
         constant_Q13 = F.pad(constant_span(train, val), (0, 1)).expand(len(self.headline.queries), 1, 3)
-        return {"constant": constant_Q13, "zero_shot": zero_shot_QK3}, {
-            "window_pseudo_labels": window_labels(train, window_seconds(train, val)),
+        controls: dict[str, Any] = {}
+        gains: dict[str, Any] = {}
+        for name, answer_QK3 in {"constant": constant_Q13, "zero_shot": zero_shot_QK3}.items():
+            controls[name] = None if answer_QK3 is None else self.headline.scores(answer_QK3)
+            gains[name] = None if answer_QK3 is None else self.headline.gain(ranked_QK3, answer_QK3)
+        window_N3 = window_labels(train, window_seconds(train, val))
+        for name, other_N3 in {
+            "window_pseudo_labels": window_N3,
             "midpoint_pseudo_labels": midpoint_labels(train),
-        }
+        }.items():
+            controls[name] = self.hidden.scores(other_N3)
+            gains[name] = None if label_N3 is None else self.hidden.gain(label_N3, other_N3)
+        return {"controls": controls, "gains": gains}

@@ -1,53 +1,117 @@
 """A trained model as an MLflow model, which can be registered, served and loaded without this package."""
 
+import json
+import re
 import tempfile
-import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from mlflow.entities import LoggedModelOutput
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
-from mlflow.types.schema import Array, ColSpec, DataType, Schema
+from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 import whenabouts
 from whenabouts.io.location import Location
 from whenabouts.runs.saved_model import FILES, SavedModel
+from whenabouts.tracking.summary import as_text
 
-NAME = "model"
-NEEDED = "filelock h5py numpy platformdirs pyarrow pydantic safetensors sentence-transformers torch"
+ARTIFACT = "model"  # So that runs:/RUN_ID/model loads it, whatever its name.
+NEEDED = [
+    *("filelock", "h5py", "huggingface-hub", "numpy", "pandas", "pillow", "platformdirs", "pyarrow", "pydantic"),
+    *("safetensors", "sentence-transformers", "torch", "transformers"),
+]
 SIGNATURE = ModelSignature(
+    # MLflow refuses a whole number for a double.
     Schema(
-        [ColSpec("string", "query"), ColSpec("double", "duration"), ColSpec(Array(Array(DataType.double)), "features")]
+        [ColSpec("string", "query"), ColSpec(AnyType(), "duration"), ColSpec(Array(Array(DataType.double)), "features")]
     ),
     Schema([ColSpec("double", name) for name in ("start", "end", "score")]),
 )
+EXAMPLE_SENTENCE = "someone opens the door"
 
 
-def log_model(client: Any, experiment_id: str, run_id: str, folder: Location) -> None:
-    from mlflow import pyfunc
-
+def log_model(client: Any, experiment_id: str, run_id: str, folder: Location, name: str, about: str) -> str:
+    """Returns the model's id. `about` is Markdown for its page, which also says how to call it."""
+    saved = SavedModel.read(folder)
+    tags = {"mlflow.note.content": f"{usage(saved)}\n\n{about}"[:5000]}
+    logged = client.create_logged_model(experiment_id, re.sub(r"[^\w+=-]+", "-", name).strip("-")[:200], run_id, tags)
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as scratch:
-        data, packaged = Path(scratch, "run"), Path(scratch, NAME)
-        data.mkdir()
-        saved = SavedModel.read(folder)
-        for name in FILES:
-            if (folder / name).exists():
-                (data / name).write_bytes((folder / name).read_bytes())
-        extra = ["sentencepiece"] if saved.facts.similarity else []
-        logged = client.create_logged_model(experiment_id, NAME, source_run_id=run_id)
-        warnings.filterwarnings("ignore", ".*input example", module="mlflow")  # One would hold a user's features.
-        pyfunc.save_model(
-            str(packaged),
-            loader_module="whenabouts.tracking.served",
-            data_path=str(data),
-            code_paths=[str(Path(whenabouts.__file__).parent)],
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in NEEDED.split() + extra],
-            mlflow_model=Model(artifact_path=logged.artifact_location, run_id=run_id, model_id=logged.model_id),
-            signature=SIGNATURE,
-        )
-        for compiled in packaged.rglob("*.pyc"):
-            compiled.unlink()
-        client.log_model_artifacts(logged.model_id, str(packaged))
+        record = Model(artifact_path=logged.artifact_location, run_id=run_id, model_id=logged.model_id)
+        packaged = _package(folder, saved, record, Path(scratch))
+        client.log_model_artifacts(logged.model_id, packaged)
+        client.log_artifacts(run_id, packaged, ARTIFACT)
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+    return logged.model_id
+
+
+def register(client: Any, name: str, model_id: str) -> None:
+    """Adds the model as a new version, unless it is one already."""
+    model = client.get_logged_model(model_id)
+    try:
+        client.create_registered_model(name, description="Finds the moment in a video that a sentence describes.")
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    if all(each.name != name for each in client.search_model_versions(f"run_id = '{model.source_run_id}'")):
+        about = model.tags.get("mlflow.note.content")
+        client.create_model_version(
+            name, f"models:/{model_id}", model.source_run_id, description=about, model_id=model_id
+        )
+
+
+def usage(saved: SavedModel) -> str:
+    width, step = saved.facts.video_width, saved.timing.step_seconds
+    source = (
+        str(saved.origin)
+        if saved.origin
+        else f"features like those in {' and '.join(saved.streams) or 'data.features'}"
+    )
+    timing = f"one for each {step:g} s" if step else "which share the duration evenly"
+    row = {"query": EXAMPLE_SENTENCE, "duration": 30, "features": "FEATURES"}
+    request = json.dumps({"dataframe_records": [row]}).replace('"FEATURES"', "[[0.1, ...], ...]")
+    lines = [
+        "query     the sentence",
+        "duration  the video's length, in seconds",
+        f"features  a list of vectors of {width} numbers, {timing}:",
+        f"          {source}",
+        "",
+        "mlflow models serve -m models:/NAME/VERSION -p 5001",
+        f"curl 127.0.0.1:5001/invocations --json '{request}'",
+    ]
+    return f"For each row it gives the best moment's `start` and `end` in seconds, and its `score`.\n\n{as_text(lines)}"
+
+
+def _package(folder: Location, saved: SavedModel, record: Model, scratch: Path) -> str:
+    from mlflow import pyfunc
+
+    data, packaged, width = scratch / "run", scratch / ARTIFACT, saved.facts.video_width
+    data.mkdir()
+    for name in FILES:
+        if (folder / name).exists():
+            (data / name).write_bytes((folder / name).read_bytes())
+    needed = NEEDED + ["sentencepiece"] * bool(saved.origin)
+    pyfunc.save_model(
+        str(packaged),
+        loader_module="whenabouts.tracking.served",
+        data_path=str(data),
+        code_paths=[str(Path(whenabouts.__file__).parent)],
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
+        mlflow_model=record,
+        signature=SIGNATURE,
+        input_example=_example(width, saved.timing.step_seconds or 1.0),
+        metadata={"feature_width": width, "step_seconds": saved.timing.step_seconds, "time_unit": "seconds"},
+    )
+    for compiled in packaged.rglob("*.pyc"):
+        compiled.unlink()
+    return str(packaged)
+
+
+def _example(width: int, step_seconds: float) -> Any:
+    """Made-up numbers, since real ones would be a user's features."""
+    import pandas as pd
+
+    features = [[(step + channel) % 4 / 4 for channel in range(width)] for step in range(4)]
+    return pd.DataFrame([{"query": EXAMPLE_SENTENCE, "duration": 4 * step_seconds, "features": features}])

@@ -1,79 +1,78 @@
 """One MLflow run. Once it is open, losing the store never stops the work that it tracks."""
 
+import json
 import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from statistics import mean
 from typing import Any, Literal, Self
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
-import whenabouts
 from whenabouts.core.progress import log
 from whenabouts.engine.history import Epoch
 from whenabouts.io.location import Location
 from whenabouts.io.uris import without_secrets
-from whenabouts.runs.folder import RunFolder
-from whenabouts.runs.settings import flatten
-from whenabouts.tracking.model import log_model
+from whenabouts.runs.folder import Result, RunFolder
+from whenabouts.runs.settings import Settings, flatten
+from whenabouts.runs.verdict import Verdict
+from whenabouts.tracking.datasets import dataset_inputs
+from whenabouts.tracking.model import log_model, register
 from whenabouts.tracking.store import Store, TrackingError
+from whenabouts.tracking.summary import Summary, as_text, description
+from whenabouts.tracking.system import SystemMetrics
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 RETRY_SECONDS = 60.0
 MOST_TAG_CHARACTERS = 5000
-
-
-class Experiment:
-    def __init__(self, store: Store, name: str) -> None:
-        self.store = store
-        with store.creating():
-            self.client = MlflowClient(store.uri)
-            found = self.client.get_experiment_by_name(name)
-            self.id = found.experiment_id if found else self.client.create_experiment(name, store.artifact_folder)
-
-    def open(self, name: str, run_id: str | None = None, tags: Mapping[str, str] | None = None) -> "TrackedRun":
-        """Goes on with that run if the store has it, and otherwise starts one."""
-        with self.store.reached():
-            run = self._find(run_id) if run_id else None
-            tags = {"whenabouts.version": whenabouts.__version__, **(tags or {})}
-            return TrackedRun(self, run or self.client.create_run(self.id, tags=tags, run_name=name))
-
-    def _find(self, run_id: str) -> Any:
-        try:
-            run = self.client.get_run(run_id)
-        except MlflowException as error:
-            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-                return None
-            raise
-        return run if run.info.lifecycle_stage == "active" else None
+ERROR, RESUMED, DESCRIPTION = "whenabouts.error", "whenabouts.resumed", "mlflow.note.content"
+FINAL = "final"
+"""The name under which the last stage's curves are repeated, so that runs of any method share a chart."""
 
 
 class TrackedRun:
     """An open MLflow run."""
 
-    def __init__(self, experiment: Experiment, run: Any) -> None:
-        self.experiment, self.client = experiment, experiment.client
+    def __init__(self, client: Any, store: Store, run: Any) -> None:
+        self.client, self.store, self.experiment_id = client, store, run.info.experiment_id
         self.id: str = run.info.run_id
         self.status: Status = run.info.status
         self.failure: TrackingError | None = None
         """Set while the store is out of reach."""
-        self._params = dict(run.data.params)
+        self._params, self._tags = dict(run.data.params), dict(run.data.tags)
+        self._name: str = run.info.run_name
+        self._model_ids = [output.model_id for output in run.outputs.model_outputs] if run.outputs else []
+        self._system: SystemMetrics | None = None
         self._sent = {name.removesuffix("/epoch"): last for name, last in run.data.metrics.items() if "/epoch" in name}
         self._waiting: list[Epoch] = []
         self._retry_at = 0.0
 
     def __enter__(self) -> Self:
+        if self._params:
+            self.tag({RESUMED: str(int(self._tags.get(RESUMED, 0)) + 1)})
+            self.describe("**Resumed**, and running.")
+        with self.sending():
+            if ERROR in self._tags:
+                self.client.delete_tag(self.id, ERROR)
+            self._system = SystemMetrics(self.id, self.store.uri)
         self.set_status("RUNNING")
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _traceback: object) -> None:
+        if self._system:
+            with self.sending():
+                self._system.stop()
         if error is not None:
-            self.tag({"whenabouts.error": without_secrets(str(error))[:2000] or type(error).__name__})
-            self.set_status("FAILED" if isinstance(error, Exception) else "KILLED")
+            cause, has_failed = without_secrets(str(error))[:2000] or type(error).__name__, isinstance(error, Exception)
+            self.tag({ERROR: cause})
+            self.describe(
+                f"**Failed.**\n\n{as_text([cause])}" if has_failed else "**Stopped.** The same command resumes it."
+            )
+            self.set_status("FAILED" if has_failed else "KILLED")
 
     def set_status(self, status: Status) -> None:
         with self.sending():
@@ -101,11 +100,25 @@ class TrackedRun:
         with self.sending():
             self.client.log_batch(self.id, tags=[RunTag(key, value) for key, value in tags.items()])
 
-    def notes(self, notes: list[str]) -> None:
-        """Logs notes as the run's description. A code block keeps users' text from being read as Markdown."""
-        if notes:
-            lines = "\n".join(notes).splitlines()
-            self.tag({"mlflow.note.content": "\n".join(f"    {line}" for line in lines)[:MOST_TAG_CHARACTERS]})
+    def describe(self, markdown: str) -> None:
+        self.tag({DESCRIPTION: markdown[:MOST_TAG_CHARACTERS]})
+
+    def introduce(
+        self, summary: Summary, fingerprints: dict[str, str], params: Mapping[str, Any] | None = None
+    ) -> None:
+        """Logs what is known before any training. `params` replace the summary's."""
+        self.params({**(params or summary.params), **flatten({"fingerprint": fingerprints})})
+        self.tag(summary.tags)
+        self.datasets(summary.settings, fingerprints)
+
+    def datasets(self, settings: Settings, fingerprints: dict[str, str]) -> None:
+        with self.sending():
+            self.client.log_inputs(self.id, dataset_inputs(settings, fingerprints))
+
+    def conclude(self, results: list[Result]) -> None:
+        """Logs the verdict on a run's seeds."""
+        self.tag({"verdict": Verdict.of_all(results).short})
+        self.describe(description(results))
 
     def params(self, values: Mapping[str, Any]) -> None:
         """Logs parameters. MLflow's cannot change, so a resumed run keeps those that it began with."""
@@ -122,29 +135,42 @@ class TrackedRun:
             with self.sending():
                 self._send_epochs()
 
-    def finish_run(self, folder: RunFolder) -> None:
-        """Sends whatever MLflow still lacks of a finished run."""
-        state = folder.state()
-        self.params(folder.settings().flat() | flatten({"fingerprint": state["fingerprints"]}))
-        self.catch_up(folder.history())
-        self.notes(folder.result()["notes"])
-        self.model(folder.location)
+    def finish_run(self, folder: RunFolder, summary: Summary, extras: Mapping[str, bytes]) -> None:
+        """Sends whatever MLflow still lacks of a finished run. `extras` are further artifacts, by their paths."""
+        self.introduce(summary, folder.state()["fingerprints"])
+        self.catch_up([*(history := folder.history()), *final_curves([history])])
+        self.conclude([folder.result()])
+        self.model(folder, summary)
         if self.failure is None:
-            self.finish(folder.metrics(), folder.own_files())
+            self.finish(folder.metrics() | summary.headline(folder.metrics()), folder.own_files(), extras=extras)
 
     def catch_up(self, epochs: list[Epoch]) -> None:
         """Queues the epochs that the store lacks, to go with the next message."""
         self._waiting += epochs
 
-    def model(self, folder: Location) -> None:
+    def model(self, folder: RunFolder, summary: Summary) -> None:
+        name = summary.name(self._name.partition(": ")[0])
         with self.sending():
-            log_model(self.client, self.experiment.id, self.id, folder)
+            about = description([folder.result()])
+            self._model_ids.append(log_model(self.client, self.experiment_id, self.id, folder.location, name, about))
 
-    def finish(self, metrics: Mapping[str, Any], artifacts: list[Location], status: Status = "FINISHED") -> None:
+    def register(self, name: str | None) -> None:
+        if name and self._model_ids and self.failure is None:
+            with self.sending():
+                register(self.client, name, self._model_ids[-1])
+                log.info("The model is in MLflow's registry as %s.", name)
+
+    def finish(
+        self,
+        metrics: Mapping[str, Any],
+        artifacts: list[Location],
+        status: Status = "FINISHED",
+        extras: Mapping[str, bytes] | None = None,
+    ) -> None:
         with self.sending():
             self._send_epochs()
             self.client.log_batch(self.id, metrics=_metrics(metrics, step=0))
-            self._send_files(artifacts)
+            self._send_files(artifacts, extras or {})
             self.client.set_terminated(self.id, status)
             self.status = status
 
@@ -153,25 +179,30 @@ class TrackedRun:
         new = [once[stage, number] for stage, number in sorted(once) if number > self._sent.get(stage, 0)]
         batch: list[Any] = []
         for epoch in new:
-            metrics = epoch.metrics | {"epoch": epoch.number}
+            metrics = epoch.metrics | epoch.shown_metrics | {"epoch": epoch.number}
             batch += _metrics({f"{epoch.stage}/{name}": value for name, value in metrics.items()}, epoch.number)
         if batch:
             self.client.log_batch(self.id, metrics=batch)
         self._sent |= {epoch.stage: epoch.number for epoch in new}
         self._waiting = []
 
-    def _send_files(self, files: list[Location]) -> None:
+    def _send_files(self, files: list[Location], extras: Mapping[str, bytes]) -> None:
         with tempfile.TemporaryDirectory() as copies:
             for file in files:
                 with file.open() as source, Path(copies, file.name).open("wb") as copy:
                     shutil.copyfileobj(source, copy)
+            for name, content in extras.items():
+                Path(copies, name).parent.mkdir(exist_ok=True)
+                Path(copies, name).write_bytes(content)
             self.client.log_artifacts(self.id, copies)
+        if tables := [{"path": name, "type": "table"} for name in extras if name.endswith(".json")]:
+            self.client.set_tag(self.id, "mlflow.loggedArtifacts", json.dumps(tables))  # The UI shows these as tables.
 
     @contextmanager
     def sending(self) -> Iterator[None]:
         """A block that talks to the store. A failure to reach it is noted, and not raised."""
         try:
-            with self.experiment.store.reached():
+            with self.store.reached():
                 yield
         except TrackingError as error:
             if self.failure is None:
@@ -181,12 +212,17 @@ class TrackedRun:
             self.failure, self._retry_at = None, 0.0
 
 
-def attach(store: Store, run_id: str, file: Location) -> None:
-    """Adds a text file to a run's artifacts."""
-    if store.file and not store.file.exists():
-        raise TrackingError(f"There is no MLflow store at {store}.")
-    with store.creating():
-        MlflowClient(store.uri).log_text(run_id, file.read_bytes().decode(), file.name)
+def final_curves(histories: list[list[Epoch]]) -> list[Epoch]:
+    """The last stage's epochs with their main figures, as means over a run's seeds."""
+    curves = []
+    last_stages = [[epoch for epoch in history if epoch.stage == history[-1].stage] for history in histories]
+    for epochs in zip(*last_stages, strict=False):
+        names = [
+            name for name in ("val.mIoU", "val.R1_iou0.5", "val.click_lift") if all(name in e.metrics for e in epochs)
+        ]
+        metrics = {name: mean(epoch.metrics[name] for epoch in epochs) for name in names}
+        curves.append(replace(epochs[0], stage=FINAL, metrics=metrics))
+    return curves
 
 
 def _metrics(metrics: Mapping[str, Any], step: int) -> list[Any]:

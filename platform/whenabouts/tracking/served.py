@@ -15,7 +15,7 @@ class Served:
         """A data frame of `query`, `duration` and `features` to one of each row's best `start`, `end` and `score`."""
         spans = []
         for query, duration, features in zip(frame["query"], frame["duration"], frame["features"], strict=True):
-            video = self.predictor.from_features(np.stack(list(features)), duration)
+            video = self.predictor.from_features(np.stack(list(features)), float(duration))
             spans.append(self.predictor.find(video, [query], top_k=1)[0].spans[0])
         return type(frame)(spans, columns=["start", "end", "score"], index=frame.index)
 

@@ -4,12 +4,17 @@ import os
 import socket
 import subprocess
 import sys
+from urllib.parse import urlencode
 
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.core.progress import log
 from whenabouts.tracking.store import Store
+from whenabouts.tracking.summary import FIGURES, HEADLINE
 
 LOOPBACK = "127.0.0.1"
+COLUMNS = [f"metrics.`{HEADLINE}/{name}`" for name in (*FIGURES, "labelling_hours")] + ["tags.`verdict`"]
+VIEW = urlencode({"selectedColumns": ",".join(COLUMNS)}, safe=",/")
+MOST_LINKS = 5
 
 
 def ui(*, port: int = 5000, uri: str | None = None) -> None:
@@ -31,8 +36,19 @@ def ui(*, port: int = 5000, uri: str | None = None) -> None:
     log.info("Serving %s at http://%s:%d in a few seconds. Ctrl-C stops it.", store, LOOPBACK, port)
     server = subprocess.Popen(command, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | os.environ)
     try:
+        for name, experiment in _experiments(store).items():
+            log.info("The runs of %s: http://%s:%d/#/experiments/%s/runs?%s", name, LOOPBACK, port, experiment, VIEW)
         if server.wait():
             raise WhenaboutsError(f"MLflow's server stopped with status {server.returncode}.")
     finally:
         server.terminate()
         server.wait()
+
+
+def _experiments(store: Store) -> dict[str, str]:
+    """The ids of the latest, by name."""
+    from mlflow import MlflowClient
+
+    with store.reached():
+        found = MlflowClient(store.uri).search_experiments(max_results=MOST_LINKS, filter_string="name != 'Default'")
+    return {each.name: each.experiment_id for each in found}

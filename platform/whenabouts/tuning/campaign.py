@@ -9,19 +9,20 @@ import ray
 from whenabouts.cluster.actors import EventQueue, FileServer, call, start_actor
 from whenabouts.cluster.shared import SharedData
 from whenabouts.core.errors import InputError, WhenaboutsError
-from whenabouts.core.progress import log
+from whenabouts.core.progress import ProgressLog, log
 from whenabouts.engine.history import Epoch
 from whenabouts.runs.data import check_method
 from whenabouts.runs.fit import Outcome
-from whenabouts.runs.folder import RunFolder
+from whenabouts.runs.folder import RunFolder, mean_metrics
 from whenabouts.runs.settings import Settings, flatten
+from whenabouts.runs.verdict import Verdict
 from whenabouts.tuning.early_stopping import EarlyStopper
-from whenabouts.tuning.folder import IMPORTANCES, STUDY, CampaignFolder, Trial, objective_of, uncertainty_of
+from whenabouts.tuning.folder import FIGURES, IMPORTANCES, STUDY, CampaignFolder, Trial, objective_of
 from whenabouts.tuning.pending import PendingSeeds
 from whenabouts.tuning.plan import Plan
 from whenabouts.tuning.studies import Studies
 from whenabouts.tuning.tracker import CampaignTracker
-from whenabouts.tuning.trial import EarlyStop, SeedRun, TrialCallbacks, TrialEvent
+from whenabouts.tuning.trial import EarlyStop, SeedRun, TrialCallbacks, TrialEvent, curve_name
 
 
 class Campaign:
@@ -36,13 +37,14 @@ class Campaign:
         self._early_stopper = start_actor(EarlyStopper) if plan.space.asha and plan.space.searched else None
         (folder.location / IMPORTANCES).remove_file()
         self._unfinished = [trial for trial in self.trials if trial.status == "running"]
-        self._last: dict[int, list[Epoch]] = {}
         self._fingerprints: dict[tuple[int, int], dict[str, str]] = {}
         self._shared: tuple[Any, SharedData] | None = None
-        for trial in self.trials:  # ASHA goes on with the rungs that it had.
-            for settings, run in self._runs(trial) if trial.status == "finished" else []:
-                for epoch in run.history():
-                    self._callbacks(trial, settings, run).is_behind(epoch)
+        self._progress = ProgressLog()
+        if self._early_stopper:
+            curves = [
+                ((each.cell, name), each.number, scores) for each in self.trials for name, scores in each.curves.items()
+            ]
+            call(self._early_stopper.remember, curves)
 
     def next_trial(self) -> int | None:
         """The number of a trial whose seeds are pending, or None when there are no more."""
@@ -82,8 +84,7 @@ class Campaign:
     def _handle(self, trial: Trial, event: TrialEvent) -> None:
         content = event.content
         if isinstance(content, Epoch):
-            self._last[trial.number] = [*(self._last.get(trial.number, []) if content.number > 1 else []), content]
-            self.tracker.epoch(trial, event.seed, content)
+            self._on_epoch(trial, event.seed, content)
         elif isinstance(content, Outcome):
             runs = self._runs(trial)
             settings, run = next(pair for pair in runs if pair[0].seed == event.seed)
@@ -93,6 +94,14 @@ class Campaign:
                 self._end(trial)
         else:
             self._end(trial, content)
+
+    def _on_epoch(self, trial: Trial, seed: int, epoch: Epoch) -> None:
+        if self._early_stopper and (score := epoch.metrics.get(self.plan.space.objective)) is not None:
+            curve = trial.curves.setdefault(curve_name(seed, epoch), [])
+            curve += [score] * (epoch.number - len(curve))
+            self.folder.write(trial)
+        self.tracker.epoch(trial, seed, epoch)
+        self._progress.report("Trial %d, seed %d: %s", trial.number, seed, epoch)
 
     def _draw(self) -> Trial | None:
         """The cells take turns, so a campaign that is cut short has something for each."""
@@ -123,10 +132,10 @@ class Campaign:
         )
 
     def _end(self, trial: Trial, error: WhenaboutsError | None = None) -> None:
-        objective, last = self.plan.space.objective, self._last.pop(trial.number, [])
+        objective = self.plan.space.objective
         if isinstance(error, EarlyStop):
             trial.status, trial.note = "stopped", str(error)
-            trial.scores = [max(epoch.metrics[objective] for epoch in last if objective in epoch.metrics)]
+            trial.scores = [max(list(trial.curves.values())[-1])]
         elif error:
             trial.status, trial.note = "failed", str(error)[:2000]
         else:
@@ -140,6 +149,7 @@ class Campaign:
         (self.folder.location / STUDY).write_bytes(self.studies.file.read_bytes())
         self.tracker.end(trial)
         verdict = trial.note.partition("\n")[0] or f"{objective} {trial.objective:.2f}"
+        verdict += ", which does not beat its controls" * (trial.beats_controls is False)
         ended = sum(each.status != "running" for each in self.trials)
         log.info("[%d/%d] Trial %d %s: %s", ended, self.each * len(self.cells), trial.number, trial.status, verdict)
 
@@ -147,5 +157,8 @@ class Campaign:
         objective = self.plan.space.objective
         trial.scores = [score for run in runs if (score := objective_of(run, objective)) is not None]
         trial.test_scores = [score for run in runs if (score := flatten(run.result()).get("test.mIoU")) is not None]
-        trial.intervals, trial.beats_controls = uncertainty_of(runs)
+        metrics = mean_metrics(results := [run.result() for run in runs])
+        trial.intervals = {name: value for name, value in metrics.items() if name.endswith((".mIoU_low", ".mIoU_high"))}
+        trial.figures = {name: metrics[name] for name in FIGURES if name in metrics}
+        trial.beats_controls = Verdict.of_all(results).beats_controls
         trial.status, trial.note = ("finished", "") if trial.scores else ("failed", f"It has no {objective}.")

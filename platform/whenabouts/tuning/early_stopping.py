@@ -21,6 +21,12 @@ class EarlyStopper:
         )
         self._entries: dict[object, tuple[optuna.Trial, dict[int, float]]] = {}
 
+    def remember(self, curves: list[tuple[object, int, list[float]]]) -> None:
+        """Enters an earlier campaign's trials by their brackets. Those that it stopped count too, and lower the bar."""
+        for bracket, trial, scores in curves:
+            for epoch, score in enumerate(scores, start=1):
+                self.should_stop(bracket, trial, epoch, score)
+
     def should_stop(self, bracket: object, trial: int, epoch: int, score: float) -> bool:
         """Whether the trial is to stop after this epoch, by its best score so far.
 

@@ -12,13 +12,16 @@ from whenabouts.io.outputs import refuse_replacing
 from whenabouts.io.spreadsheet import csv_bytes
 from whenabouts.io.uris import scrubbed
 from whenabouts.io.versions import RUN_FORMAT, read_versioned, write_versioned
-from whenabouts.runs.folder import TRIALS, RunFolder, refuse_changed_data, refuse_changes
+from whenabouts.runs.folder import TRIALS, Result, RunFolder, refuse_changed_data, refuse_changes
 from whenabouts.runs.settings import Flat, flatten, resolve
+from whenabouts.runs.verdict import CONTROLS
 from whenabouts.tuning.plan import Plan
 from whenabouts.tuning.space import CLICK_LIFT, Space
 
 STATE, TABLE, BEST, IMPORTANCES, STUDY = "campaign.json", "trials.csv", "best.yaml", "importances.json", "optuna.db"
 TRIAL = "trial.json"
+FIGURES = ("pseudo_labels.mIoU", *(f"controls.{name}.mIoU" for name in CONTROLS))
+FEWEST_FOR_IMPORTANCES, TRIALS_A_KEY = 10, 4
 FILES = (STATE, TABLE, BEST, "best-[0-9][0-9]*.yaml", IMPORTANCES, STUDY)
 
 
@@ -37,6 +40,10 @@ class Trial:
     """The ends of each mIoU's interval, as means over the seeds."""
     beats_controls: bool | None = None
     """In every seed, by the paired intervals."""
+    figures: dict[str, float] = field(default_factory=dict)
+    """The `FIGURES` that it has, as means over the seeds."""
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    """The objective in each epoch so far, under `SEED/STAGE`. A resumed campaign gives these to ASHA again."""
 
     @property
     def objective(self) -> float | None:
@@ -86,6 +93,9 @@ class CampaignFolder:
         """The run folders of those of a trial's seeds that have begun."""
         return [RunFolder(folder) for folder in self.of_trial(number).folders()]
 
+    def results(self, trial: Trial) -> list[Result]:
+        return [run.result() for run in self.runs(trial.number) if run.is_finished]
+
     def refuse_another(self, plan: Plan, fingerprints: dict[str, str]) -> None:
         if state := self.state():
             before, now = ({"settings": s["settings"], **s["space"]} for s in (state, _identity(plan)))
@@ -131,6 +141,7 @@ def best(trials: list[Trial]) -> Trial | None:
 def table(space: Space, trials: list[Trial]) -> list[Flat]:
     """The rows of `trials.csv`."""
     cells, rows = space.cells(), []
+    figures = [name for name in FIGURES if any(name in trial.figures for trial in trials)]
     for trial in trials:
         row = {"trial": trial.number, "status": trial.status} | cells[trial.cell].columns | trial.values
         scores = {space.objective: trial.scores} | ({} if space.searched else {"test.mIoU": trial.test_scores})
@@ -140,17 +151,14 @@ def table(space: Space, trials: list[Trial]) -> list[Flat]:
                 row[f"{name}.std"] = stdev(values) if len(values) > 1 else None
             if name.endswith(".mIoU"):
                 row |= {f"{name}_{end}": trial.intervals.get(f"{name}_{end}") for end in ("low", "high")}
+        row |= {name: trial.figures.get(name) for name in figures if name not in row}
         rows.append(scrubbed(row) | {"beats_controls": trial.beats_controls, "note": trial.note})
     return rows
 
 
-def uncertainty_of(runs: list[RunFolder]) -> tuple[dict[str, float], bool | None]:
-    """A trial's `intervals` and `beats_controls`."""
-    each = [run.metrics() for run in runs]
-    ends = {name for metrics in each for name in metrics if name.endswith((".mIoU_low", ".mIoU_high"))}
-    intervals = {name: mean(metrics[name] for metrics in each if name in metrics) for name in sorted(ends)}
-    lows = [value for metrics in each for name, value in metrics.items() if name.endswith("mIoU_gain_low")]
-    return intervals, min(lows) > 0 if lows else None
+def enough_for_importances(space: Space) -> int:
+    """The finished trials of a cell. With fewer, importances are noise."""
+    return max(FEWEST_FOR_IMPORTANCES, TRIALS_A_KEY * len(space.searched))
 
 
 def objective_of(run: RunFolder, objective: str) -> float | None:

@@ -54,7 +54,7 @@ def campaign_files(dataset: RunData) -> dict[str, bytes]:
 
 def campaign_job(run: Settings) -> Flat:
     """The run's settings, less its labels. Only the default method learns from clicks and from spans alike."""
-    left_out = ["labels.", "seed", "cluster.ray", *(f"data.{key}" for key in OF_LABEL_FILES)]
+    left_out = ["labels.", "seed", "cluster.ray", "tracking.register", *(f"data.{key}" for key in OF_LABEL_FILES)]
     if run.method.name != DEFAULT_METHOD:
         log.info("The forecast is for the default method and model, not for %s.", run.method.name)
         left_out += ["method.", "model.", "train."]

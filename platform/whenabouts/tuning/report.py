@@ -1,37 +1,112 @@
 """What the page about a campaign shows."""
 
+from statistics import mean
 from typing import Any
 
 from whenabouts.reports import plots
-from whenabouts.tuning.folder import IMPORTANCES, CampaignFolder, Trial, best, table
+from whenabouts.reports.comparison import RESTS, Point, against_cost
+from whenabouts.runs.cost import CostSettings
+from whenabouts.runs.folder import Result, mean_metrics
+from whenabouts.runs.settings import Flat, resolve
+from whenabouts.runs.verdict import Verdict
+from whenabouts.tuning.folder import IMPORTANCES, CampaignFolder, Trial, best, enough_for_importances, table
 from whenabouts.tuning.space import Range, Space
 
 MOST_CELLS_DRAWN = 8
+AMOUNTS = ("labels.exact", "labels.videos")
+SHORT_NAMES = {
+    "pseudo_labels.mIoU": "pseudo-labels",
+    "controls.constant.mIoU": "constant span",
+    "controls.zero_shot.mIoU": "zero-shot",
+    "controls.window_pseudo_labels.mIoU": "fixed window",
+    "controls.midpoint_pseudo_labels.mIoU": "midpoints",
+}
 
 
 def campaign_page(folder: CampaignFolder) -> dict[str, Any]:
-    space, trials, file = folder.space(), folder.trials(), folder.location / IMPORTANCES
-    importances = file.read_json() if file.exists() else {}
+    space, trials, state = folder.space(), folder.trials(), folder.state()
+    cost = resolve(state["settings"], folder.format_version).cost
+    results = {trial.number: folder.results(trial) for trial in trials if trial.status == "finished"}
     by_cell = {cell.name: [t for t in trials if t.cell == index] for index, cell in enumerate(space.cells())}
     winners = {name: winner for name, rivals in by_cell.items() if (winner := best(rivals))}
-    unfinished = [] if file.exists() else ["The campaign has not finished, so it has no importances yet."]
+    varies_budget = any(key.startswith("labels.") for cell in space.cells() for key in cell.changes)
+
     charts = []
-    if len(winners) > 1:
+    if any(key in space.grids for key in AMOUNTS) and winners:
+        points = [_point(space, winner, results[winner.number], cost) for winner in winners.values()]
+        charts.append(against_cost(points, space.objective))
+    elif len(winners) > 1:
         scores = {name: winner.objective or 0.0 for name, winner in winners.items()}
         charts.append(plots.bars("The best of each cell", space.objective, scores))
-    for name, shares in list(importances.items())[:MOST_CELLS_DRAWN]:
-        if shares:
-            charts.append(plots.bars("Importance" if name == "all" else f"Importance: {name}", "share", shares))
+    importances, gaps = _importances(folder, space, by_cell)
     if space.searched and winners:
-        charts += _scatters(space, dict(list(by_cell.items())[:MOST_CELLS_DRAWN]))
+        charts += importances + _scatters(space, dict(list(by_cell.items())[:MOST_CELLS_DRAWN]))
+
+    tables = (
+        {"The best trial of each cell": list(winners.values())}
+        if 1 < len(winners) < len(trials) and space.searched
+        else {}
+    )
+    tables |= {"Every trial": trials} if trials else {}
+    winner = best(trials)
     return {
         "title": folder.location.name,
         "objective": space.objective,
-        "winners": table(space, list(winners.values())),
-        "trials": table(space, trials),
+        "count": len(trials),
+        "best": winner,
+        "verdict": Verdict.of_all(results[winner.number] if winner else []),
+        "tables": {title: _rows(space, chosen, results, cost) for title, chosen in tables.items()},
+        "cost": cost,
+        "varies_budget": varies_budget,
         "charts": charts,
-        "gaps": folder.state().get("notes", []) + unfinished,
+        "gaps": state.get("notes", []) + gaps,
     }
+
+
+def _rows(space: Space, trials: list[Trial], results: dict[int, list[Result]], cost: CostSettings) -> list[Flat]:
+    """Those of `trials.csv`, with the verdict in words and without columns that say nothing."""
+    rows = []
+    for trial, row in zip(trials, table(space, trials), strict=True):
+        own = results.get(trial.number)
+        shown = {
+            SHORT_NAMES.get(k, k): v for k, v in row.items() if not k.endswith(("_low", "_high", "beats_controls"))
+        }
+        note = shown.pop("note")
+        rows.append(
+            shown | {"hours": own and _hours(own, cost), "verdict": own and Verdict.of_all(own).short, "note": note}
+        )
+    return [{key: row[key] for key in row if any(each[key] not in (None, "") for each in rows)} for row in rows]
+
+
+def _hours(results: list[Result], cost: CostSettings) -> float:
+    return round(mean(cost.hours(result["labels"]) for result in results), 2)
+
+
+def _point(space: Space, trial: Trial, results: list[Result], cost: CostSettings) -> Point:
+    """Cells that differ only in their amount of labels are joined."""
+    others = {key: value for key, value in space.cells()[trial.cell].columns.items() if key not in AMOUNTS}
+    words = [
+        f"other rows: {RESTS[v]}" if k == "labels.rest" else v if k == "variant" else f"{k}={v}"
+        for k, v in others.items()
+    ]
+    is_on_val = space.objective == "val.mIoU" and not results[0]["test"]  # Else the control is of the test rows.
+    constant = mean_metrics(results).get("controls.constant.mIoU") if is_on_val else None
+    return Point(", ".join(words) or "best trial", _hours(results, cost), trial.objective or 0.0, constant)
+
+
+def _importances(
+    folder: CampaignFolder, space: Space, by_cell: dict[str, list[Trial]]
+) -> tuple[list[plots.Chart], list[str]]:
+    """Their charts, or why there are none."""
+    if not (file := folder.location / IMPORTANCES).exists():
+        return [], ["The campaign has not finished."]
+    enough = enough_for_importances(space)
+    charts = [
+        plots.bars("Importance" if name == "all" else f"Importance: {name}", "share", shares)
+        for name, shares in list(file.read_json().items())[:MOST_CELLS_DRAWN]
+        if shares and sum(trial.status == "finished" for trial in by_cell[name]) >= enough
+    ]
+    return charts, [] if charts or not space.searched else [f"Importances need {enough} finished trials in a cell."]
 
 
 def _scatters(space: Space, by_cell: dict[str, list[Trial]]) -> list[plots.Chart]:

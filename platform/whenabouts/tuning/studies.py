@@ -10,7 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from whenabouts.runs.settings import Flat
-from whenabouts.tuning.folder import Trial
+from whenabouts.tuning.folder import Trial, enough_for_importances
 from whenabouts.tuning.plan import Plan
 from whenabouts.tuning.space import Range
 
@@ -28,6 +28,7 @@ class Studies:
     """
 
     def __init__(self, plan: Plan, trials: list[Trial], file: Path) -> None:
+        self._enough = enough_for_importances(plan.space)
         self.file, self._seed, self._dimensions = file, plan.first().seed, plan.space.searched
         self._distributions = {key: _distribution(plan, key) for key in self._dimensions}
         storage = optuna.storages.RDBStorage(f"sqlite:///{file}")
@@ -54,9 +55,10 @@ class Studies:
         self._studies[trial.cell].tell(self._asked.pop(trial.number), value, STATES[trial.status])
 
     def importances(self, cell: int) -> dict[str, float]:
-        """Each searched key's importance. It is empty until two finished trials differ in their score."""
+        """Each searched key's importance. It is empty until enough trials have finished."""
         study = self._studies[cell]
-        if not self._dimensions or len({t.value for t in study.get_trials(states=[TrialState.COMPLETE])}) < 2:
+        scores = [trial.value for trial in study.get_trials(states=[TrialState.COMPLETE])]
+        if not self._dimensions or len(scores) < self._enough or len(set(scores)) < 2:
             return {}
         return {key: float(share) for key, share in optuna.importance.get_param_importances(study).items()}
 

@@ -1,18 +1,22 @@
 """A campaign in MLflow: a parent run, and a child for each trial with its true status."""
 
-from contextlib import suppress
 from dataclasses import replace
-from statistics import mean
-from typing import Self
+from typing import Any, Self
 
-from whenabouts.core.errors import InputError
+from whenabouts.core.errors import InputError, some_of
 from whenabouts.engine.history import Epoch
 from whenabouts.io.uris import scrubbed
+from whenabouts.reports.artifacts import PAGE, as_images, as_table
+from whenabouts.reports.page import render
+from whenabouts.runs.folder import mean_metrics
 from whenabouts.runs.settings import flatten
-from whenabouts.tracking.run import Experiment, Status, TrackedRun
+from whenabouts.tracking.experiment import Experiment
+from whenabouts.tracking.run import Status, TrackedRun, final_curves
 from whenabouts.tracking.store import Store
+from whenabouts.tracking.summary import Summary, as_text, description
 from whenabouts.tuning.folder import TRIAL, CampaignFolder, Trial, best
 from whenabouts.tuning.plan import Plan
+from whenabouts.tuning.report import campaign_page
 
 STATUSES: dict[str, Status] = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 OUTCOME = "whenabouts.status"
@@ -23,7 +27,9 @@ class CampaignTracker:
         self.plan, self.folder, self.cells = plan, folder, plan.space.cells()
         tracking = plan.first().tracking
         self.experiment = Experiment(Store(tracking.uri), tracking.experiment)
-        self.parent = self.experiment.open(folder.location.name, folder.state().get("mlflow_run_id"))
+        varied = [*plan.space.space, *["variants"] * bool(plan.space.variants)]
+        name = f"{folder.location.name}: campaign over {some_of(varied, 3)}"
+        self.parent = self.experiment.open(name, folder.state().get("mlflow_run_id"))
         self._running: dict[int, TrackedRun] = {}
 
     def __enter__(self) -> Self:
@@ -45,12 +51,18 @@ class CampaignTracker:
         runs = [run for run in self.folder.runs(trial.number) if run.is_finished]
         for run in runs:
             child.catch_up([self._named(epoch, run.settings().seed) for epoch in run.history()])
-        metrics = [run.metrics() for run in runs] if trial.status == "finished" else [{}]
-        means = {name: mean(each[name] for each in metrics if name in each) for name in metrics[0]}
+        metrics: dict[str, Any] = {"objective": trial.objective}
+        if trial.status == "finished":
+            results = [run.result() for run in runs]
+            child.catch_up(final_curves([run.history() for run in runs]))
+            child.conclude(results)
+            means = mean_metrics(results)
+            metrics |= means | Summary(runs[0].settings(), results[0]["labels"]).headline(means)
+        else:
+            child.describe(f"**{trial.status.capitalize()}.**\n\n{as_text([trial.note])}")
         child.tag({OUTCOME: trial.status, "whenabouts.note": trial.note})
-        child.notes(list(dict.fromkeys(note for run in runs for note in run.result()["notes"])))
         files = runs[0].own_files() if runs else [self.folder.of_trial(trial.number) / TRIAL]
-        child.finish(means | {"objective": trial.objective}, files, STATUSES[trial.status])
+        child.finish(metrics, files, STATUSES[trial.status])
         del self._running[trial.number]
 
     def finish(self, trials: list[Trial]) -> None:
@@ -62,10 +74,28 @@ class CampaignTracker:
                 self.parent.failure = self.parent.failure or child.failure
         self._running.clear()
         if self.parent.failure is None and (winner := best(trials)):
-            self.parent.model(self.folder.runs(winner.number)[0].location)
-            metrics = {f"best.{self.plan.space.objective}": winner.objective, "best.trial": winner.number}
-            self.parent.notes(self.folder.state().get("notes", []))
-            self.parent.finish(metrics, self.folder.own_files())
+            self._show(winner)
+
+    def _show(self, winner: Trial) -> None:
+        """Gives the parent the best trial's verdict, figures and model, and the campaign's page, table and plots."""
+        run, results, page = self.folder.runs(winner.number)[0], self.folder.results(winner), campaign_page(self.folder)
+        summary, objective = Summary(run.settings(), results[0]["labels"]), self.plan.space.objective
+        chosen = scrubbed(self.cells[winner.cell].columns | winner.values)
+        self.parent.tag(summary.tags | {"verdict": page["verdict"].short, "best_trial": str(winner.number)})
+        self.parent.datasets(summary.settings, self.folder.state()["fingerprints"])
+        settings = as_text([f"{key}={value}" for key, value in chosen.items()])
+        heading = f"The best is trial {winner.number}, with `{objective}` {winner.objective:.1f}:"
+        self.parent.describe("\n\n".join([heading, settings, description(results)]))
+        self.parent.model(run, summary)
+        self.parent.register(self.plan.first().tracking.register_as)
+        metrics = {f"best.{objective}": winner.objective, "best.trial": winner.number}
+        extras = {PAGE: render("campaign", page).encode(), "trials.json": as_table(page["tables"]["Every trial"])}
+        if self.parent.failure is None:
+            self.parent.finish(
+                metrics | summary.headline(mean_metrics(results)),
+                self.folder.own_files(),
+                extras=extras | as_images(page["charts"]),
+            )
 
     def _child(self, trial: Trial) -> TrackedRun | None:
         """None while MLflow is out of reach."""
@@ -77,16 +107,27 @@ class CampaignTracker:
     def _open(self, trial: Trial) -> TrackedRun:
         cell = self.cells[trial.cell]
         tags = {"mlflow.parentRunId": self.parent.id, "whenabouts.cell": scrubbed(cell.name)}
-        child = self.experiment.open(f"trial-{trial.number}", trial.mlflow_run_id, tags)
+        chosen = scrubbed(cell.columns | trial.values)
+        words = [
+            f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in chosen.items()
+        ]
+        child = self.experiment.open(f"trial-{trial.number}: {', '.join(words)}"[:200], trial.mlflow_run_id, tags)
         if trial.mlflow_run_id != child.id:
             trial.mlflow_run_id = child.id
             self.folder.write(trial)
         if trial.status == "running":
             child.set_status("RUNNING")
-        params = scrubbed(cell.columns | trial.values)
-        with suppress(InputError):  # A trial whose values clash has no full settings.
-            params |= self.plan.runs(cell, trial.values)[0].flat()
-        child.params(params)
+        if child.status in STATUSES.values():  # It has ended, and was introduced then.
+            return child
+        try:
+            settings, *other_seeds = self.plan.runs(cell, trial.values)
+            dataset = self.plan.dataset(settings)
+        except InputError:  # A trial whose values clash has no full settings.
+            child.params(chosen)
+            return child
+        summary = Summary(settings, dataset.label_counts)
+        seeds = {"seed": self.plan.space.seeds} if other_seeds else {}
+        child.introduce(summary, dataset.fingerprints, chosen | summary.params | seeds)
         return child
 
     def _named(self, epoch: Epoch, seed: int) -> Epoch:

@@ -26,6 +26,10 @@ class TrialEvent:
     seconds: float = 0.0
 
 
+def curve_name(seed: int, epoch: Epoch) -> str:
+    return f"{seed}/{epoch.stage}"
+
+
 class EarlyStop(WhenaboutsError):  # noqa: N818 It is no fault.
     """Raised inside a trial that ASHA stops."""
 
@@ -55,7 +59,7 @@ class TrialCallbacks(RemoteCallbacks):
         """Enters the epoch with ASHA, and returns its verdict."""
         if self.early_stopper is None or self.objective not in epoch.metrics:
             return False
-        bracket = (self.cell, self.seed, epoch.stage)
+        bracket = (self.cell, curve_name(self.seed, epoch))
         return call(self.early_stopper.should_stop, bracket, self.trial, epoch.number, epoch.metrics[self.objective])
 
 

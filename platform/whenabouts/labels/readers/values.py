@@ -9,7 +9,8 @@ from decimal import Decimal
 
 from timecode import Timecode
 
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+from whenabouts.core.rows import valid_unicode
+
 _NO_NUMBER = {"", "-", "na", "n/a", "null", "none"}
 _UNIT = re.compile(r"(?<=\d)\s*(s|secs?|seconds?)$")
 _CLOCK = re.compile(r"(?:(?P<hours>\d+):(?=[0-5]?\d:))?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)")
@@ -48,15 +49,6 @@ def text(cell: object) -> str | None:
     if isinstance(cell, bool) or not isinstance(cell, str | int | Decimal):
         raise ValueError("is not text. Write it as one quoted string.")
     return valid_unicode(str(cell)).strip() or None
-
-
-def valid_unicode(typed: str) -> str:
-    """The text, unless it has a lone surrogate, which no file can store and no tokenizer takes."""
-    if lone := _SURROGATE.search(typed):
-        raise ValueError(
-            f"has the lone surrogate {lone[0]!a}: half a character, or a byte that is not UTF-8. Remove or retype it."
-        )
-    return typed
 
 
 def number(cell: object, decimal_mark: str = ".") -> float | None:

@@ -1,0 +1,45 @@
+"""An MLflow experiment, in which runs are opened."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+import whenabouts
+from whenabouts.io.location import Location
+from whenabouts.tracking.run import TrackedRun
+from whenabouts.tracking.store import Store, TrackingError
+
+
+class Experiment:
+    def __init__(self, store: Store, name: str) -> None:
+        self.store = store
+        with store.creating():
+            self.client = MlflowClient(store.uri, store.uri)
+            found = self.client.get_experiment_by_name(name)
+            self.id = found.experiment_id if found else self.client.create_experiment(name, store.artifact_folder)
+
+    def open(self, name: str, run_id: str | None = None, tags: Mapping[str, str] | None = None) -> TrackedRun:
+        """Goes on with that run if the store has it, and otherwise starts one."""
+        with self.store.reached():
+            run = self._find(run_id) if run_id else None
+            tags = {"whenabouts.version": whenabouts.__version__, **(tags or {})}
+            return TrackedRun(self.client, self.store, run or self.client.create_run(self.id, tags=tags, run_name=name))
+
+    def _find(self, run_id: str) -> Any:
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        return run if run.info.lifecycle_stage == "active" else None
+
+
+def attach(store: Store, run_id: str, file: Location) -> None:
+    """Adds a text file to a run's artifacts."""
+    if store.file and not store.file.exists():
+        raise TrackingError(f"There is no MLflow store at {store}.")
+    with store.creating():
+        MlflowClient(store.uri).log_text(run_id, file.read_bytes().decode(), file.name)

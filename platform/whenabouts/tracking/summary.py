@@ -1,0 +1,90 @@
+"""What MLflow shows first of a run: its name, tags, description and the few figures that decide."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from whenabouts.io.location import listed
+from whenabouts.runs.folder import Result, mean_metrics
+from whenabouts.runs.notes import budget_in_words
+from whenabouts.runs.settings import Flat, Settings
+from whenabouts.runs.verdict import CONTROLS, Verdict
+
+HEADLINE = "0_summary"  # MLflow sorts metrics by name, and groups their charts by what precedes a slash.
+FIGURES = {
+    "val_mIoU": "val.mIoU",
+    "test_mIoU": "test.mIoU",
+    "constant_mIoU": "controls.constant.mIoU",
+    "pseudo_labels_mIoU": "pseudo_labels.mIoU",
+}
+ROWS = {
+    "Validation": "val",
+    "Test": "test",
+    "Pseudo-labels": "pseudo_labels",
+    **{f"Control: {words}": f"controls.{name}" for name, words in CONTROLS.items()},
+}
+COLUMNS = ("mIoU", "R1_iou0.5", "R1_iou0.7")
+
+
+@dataclass(frozen=True)
+class Summary:
+    settings: Settings
+    labels: dict[str, int]
+    """The counts of the labels that the run really has."""
+
+    def name(self, folder: str) -> str:
+        return f"{folder}: {self.settings.method.name}, {self.settings.model.name}, {budget_in_words(self.labels)}"
+
+    @property
+    def tags(self) -> dict[str, str]:
+        train = PurePosixPath(str(listed(self.settings.flat()["data.train"])[0]).partition("?")[0])
+        return {
+            "method": self.settings.method.name,
+            "model": self.settings.model.name,
+            "data": "/".join(train.parts[-2:]),
+            "budget": budget_in_words(self.labels),
+        }
+
+    @property
+    def params(self) -> Flat:
+        """The settings, in which `labels.*` say what the labels are, and not only what was asked to be hidden."""
+        flat, rest = self.settings.flat(), {"frame": "clicks", "clip": "clips", "none": "unlabelled"}
+        rows = self.labels["exact"] + sum(self.labels[kind] for kind in rest.values())
+        share, asked = self.labels["exact"] / rows, flat["labels.exact"]
+        if (asked == 1 and share < 1) or abs(share - asked) > 0.02 + 1 / rows:  # Held-out videos shift it a little.
+            flat["labels.exact"] = round(share, 3)
+        if share < 1:
+            flat["labels.rest"] = max(rest, key=lambda name: self.labels[rest[name]])
+        return flat
+
+    def headline(self, metrics: dict[str, float]) -> dict[str, float]:
+        """The figures to choose by, and the counts under names that no setting has."""
+        figures = {name: metrics[key] for name, key in FIGURES.items() if key in metrics}
+        figures["labelling_hours"] = self.settings.cost.hours(self.labels)
+        counts = {f"label_counts.{kind}": count for kind, count in self.labels.items()}
+        return {f"{HEADLINE}/{name}": value for name, value in figures.items()} | counts
+
+
+def description(results: list[Result]) -> str:
+    """In Markdown: the verdict, the scores beside their controls, and the notes."""
+    metrics = mean_metrics(results)
+    rows = [
+        [label, *(f"{metrics[f'{part}.{name}']:.1f}" for name in COLUMNS)]
+        for label, part in ROWS.items()
+        if f"{part}.mIoU" in metrics
+    ]
+    seeds = f" Scores are means of {len(results)} seeds." if len(results) > 1 else ""
+    notes = list(dict.fromkeys(note for result in results for note in result["notes"]))
+    return "\n\n".join(
+        filter(None, [f"**{Verdict.of_all(results)}**{seeds}", table(["", *COLUMNS], rows), as_text(notes)])
+    )
+
+
+def table(header: list[str], rows: list[list[Any]]) -> str:
+    lines = [header, ["---"] * len(header), *rows] if rows else []
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def as_text(notes: list[str]) -> str:
+    """A code block, which keeps users' text from being read as Markdown."""
+    return "\n".join(f"    {line}" for line in "\n".join(notes).splitlines())
