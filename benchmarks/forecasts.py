@@ -19,6 +19,11 @@ def share_of(data: str, share: float) -> str:
     return f"data.train={file} data.test=null"
 
 
+def forecast_for(share: float, curve: dict) -> str:
+    point = next(point for point in curve["forecast"] if point["share"] == share)
+    return f"{point['score']:.1f} ({point['low']:.1f} to {point['high']:.1f})"
+
+
 def rows_of(data: str) -> list[list[str]]:
     quarter, half = Cell(data, share_of(data, 0.25)), share_of(data, 0.5)
     train(quarter, 0)
@@ -28,11 +33,15 @@ def rows_of(data: str) -> list[list[str]]:
     for kind, exact in KINDS.items():
         curve, truth = found["curves"][kind], Cell(data, f"{half} labels.exact={exact}")
         now = statistics.mean(point["score"] for point in curve["measured"] if point["share"] == 1)
-        twice = next(point for point in curve["forecast"] if point["share"] == 2)
         for seed in SEEDS:
             train(truth, seed)
-        forecast = f"{twice['score']:.1f} ({twice['low']:.1f} to {twice['high']:.1f})"
-        rows.append([f"`{data}`, {kind}", f"{now:.1f}", forecast, truth.spread("val.mIoU")])
+        row = [f"`{data}`, {kind}", f"{now:.1f}", forecast_for(2, curve), truth.spread("val.mIoU")]
+        if kind == "spans":
+            for seed in SEEDS:
+                train(Cell(data, ""), seed)
+        rows.append(
+            row + ([forecast_for(4, curve), Cell(data, "").spread("val.mIoU")] if kind == "spans" else ["", ""])
+        )
     return rows
 
 
@@ -40,4 +49,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=["actions", "cooking"])
     rows = [row for data in parser.parse_args().only for row in rows_of(data)]
-    print(table(["Validation mIoU", "A quarter", "Forecast for half", "Half"], rows))
+    print(table(["Validation mIoU", "A quarter", "Forecast for half", "Half", "Forecast for all", "All"], rows))

@@ -90,9 +90,8 @@ def _curve(points: list[dict[str, Any]], validation_hours: float, objective: str
         return {"measured": points, "forecast": []}
     hours_R, score_R = np.array([(point["hours"] - validation_hours, point["score"]) for point in points]).T
     all_hours = float(hours_R.max() / max(point["share"] for point in points))
-    score_A3 = extrapolate(hours_R, score_R, all_hours * np.array(MULTIPLES), len(SEEDS))
-    if objective != CLICK_LIFT:
-        score_A3 = score_A3.clip(0, 100)
+    most = np.inf if objective == CLICK_LIFT else 100
+    score_A3 = extrapolate(hours_R, score_R, all_hours * np.array(MULTIPLES), len(SEEDS), most)
     forecast = [
         {"share": share, "hours": validation_hours + share * all_hours, "score": score, "low": low, "high": high}
         for share, (score, low, high) in zip(MULTIPLES, score_A3.tolist(), strict=True)
