@@ -19,7 +19,7 @@ from typing import Any
 
 from charades import prepare_charades
 from whenabouts.cluster.resources import local_device
-from whenabouts.cluster.start import local_cpus
+from whenabouts.core.cpus import local_cpus
 from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.io.location import Location
 from whenabouts.io.lock import locked

@@ -18,7 +18,7 @@ from harness import ROOT, table
 from steps import flop_rate, outside_share, rows_a_second
 from whenabouts import Predictor, extract, train
 from whenabouts.cluster.resources import local_device
-from whenabouts.cluster.start import local_cpus
+from whenabouts.core.cpus import local_cpus
 from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
 from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.features.footage import Footage

@@ -110,7 +110,8 @@ def _listener(host: str, port: int) -> socket.socket:
 
 
 def _on_ray(given: Given, host: str, port: int, token: str | None, replicas: int, address: str) -> None:
-    from whenabouts.cluster.start import connected, is_local, local_cpus
+    from whenabouts.cluster.start import connected, is_local
+    from whenabouts.core.cpus import local_cpus
 
     if is_local(None) and replicas > local_cpus():
         raise InputError(f"--replicas {replicas} needs a CPU for each, and this machine has {local_cpus()}.")

@@ -11,6 +11,7 @@ import typer
 import whenabouts
 from whenabouts.cli import answers, cluster, data, runs, serve
 from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.garbage import collect_rarely
 from whenabouts.core.progress import log
 
 app = typer.Typer(
@@ -54,6 +55,7 @@ class _Plain(logging.Formatter):
 
 
 def main() -> None:
+    collect_rarely()
     handler = logging.StreamHandler()
     handler.setFormatter(_Plain())
     log.handlers, log.propagate = [handler], False

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import torch
 
-from whenabouts.cluster.start import is_local, local_cpus
+from whenabouts.cluster.start import is_local
+from whenabouts.core.cpus import local_cpus
 from whenabouts.core.errors import InputError
 from whenabouts.runs.settings import ClusterSettings
 

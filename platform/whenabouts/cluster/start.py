@@ -14,6 +14,7 @@ from typing import Any
 
 import whenabouts
 from whenabouts.cluster.reaper import reaped
+from whenabouts.core.cpus import local_cpus
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.core.progress import log
 from whenabouts.runs.settings import Settings
@@ -36,10 +37,6 @@ PRIVATE = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_worker_prestart": "0",  # Workers started ahead would have the wrong HOME, and go unused.
 }
-
-
-def local_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def is_local(address: str | None) -> bool:

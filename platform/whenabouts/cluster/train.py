@@ -1,5 +1,6 @@
 """Runs the training loop on a group of Ray Train workers."""
 
+import pickle
 import tempfile
 import threading
 from collections.abc import Callable
@@ -9,18 +10,19 @@ from typing import Any
 import ray
 import torch
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from whenabouts.cluster.actors import EventQueue, FileServer
 from whenabouts.cluster.autoscaler import cluster_capacity
 from whenabouts.cluster.shared import RemoteCallbacks, SharedData
 from whenabouts.cluster.waiting import NodeWait, worker_needs
+from whenabouts.cluster.worker import work
 from whenabouts.core.errors import WhenaboutsError
 from whenabouts.core.progress import log
 from whenabouts.engine.history import Epoch
 from whenabouts.io.location import Location
 from whenabouts.runs.data import RunData
-from whenabouts.runs.fit import Outcome, fit
+from whenabouts.runs.fit import Outcome
 from whenabouts.runs.settings import ClusterSettings, Settings
 
 POLL_SECONDS = 0.25
@@ -60,7 +62,9 @@ def train_on_workers(
     retries = settings.cluster.retries
     while True:
         try:
-            return _fit(settings.cluster, needs, {"settings": settings, "shared": shared, "callbacks": callbacks})
+            return _fit(
+                settings.cluster, needs, {"job": ray.put((settings, shared, callbacks)), "on_gpu": "GPU" in needs}
+            )
         except TrainingFailedError as failure:
             errors = list(getattr(failure, "worker_failures", {}).values())
             for error in errors:
@@ -96,15 +100,19 @@ def in_background(work: Callable[[], Any]) -> Future[Any]:
 def _fit(cluster: ClusterSettings, needs: dict[str, float], config: dict[str, Any]) -> Outcome:
     scaling = ScalingConfig(num_workers=cluster.workers, use_gpu="GPU" in needs, resources_per_worker=needs)
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as unused:  # Ray Train insists on a folder of its own.
-        run = RunConfig(storage_path=unused)
-        return TorchTrainer(_work, train_loop_config=config, scaling_config=scaling, run_config=run).fit().return_value
+        # One worker on a CPU needs no process group, and Ray's controller then starts without PyTorch.
+        kind = DataParallelTrainer if cluster.workers == 1 and "GPU" not in needs else _torch_trainer()
+        trainer = kind(
+            work, train_loop_config=config, scaling_config=scaling, run_config=RunConfig(storage_path=unused)
+        )
+        outcome: Outcome = pickle.loads(trainer.fit().return_value)
+        return outcome
 
 
-def _work(config: dict[str, Any]) -> Outcome | None:
-    settings: Settings = config["settings"]
-    torch.set_num_threads(settings.cluster.cpus_per_worker)
-    outcome = fit(settings, config["shared"].open(), config["callbacks"], get_device())
-    return outcome if ray.train.get_context().get_world_rank() == 0 else None
+def _torch_trainer() -> Any:
+    from ray.train.torch import TorchTrainer
+
+    return TorchTrainer
 
 
 def _is_loss_of_a_worker(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 TINY = 1e-9
+PAIRS_A_PASS = {"cpu": 2**17, "cuda": 2**26}  # On a CPU they stay in its cache, which is several times faster.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,18 @@ def iou(first_2: Tensor, second_2: Tensor) -> Tensor:
     return shared.clamp(min=0) / (length(first_2) + length(second_2) - shared).clamp(min=TINY)
 
 
+@torch.no_grad()
+def expected_iou(span_BM2: Tensor, p_BM: Tensor) -> Tensor:
+    """(B, M): each span's mean IoU with the others of its row, under their probabilities."""
+    rows, expected = max(1, PAIRS_A_PASS[p_BM.device.type] // p_BM.shape[1] ** 2), []
+    start_BM, end_BM = span_BM2.movedim(2, 0).contiguous()
+    for start, end, p in zip(start_BM.split(rows), end_BM.split(rows), p_BM.split(rows), strict=True):
+        shared = torch.minimum(end[:, :, None], end[:, None]).sub_(torch.maximum(start[:, :, None], start[:, None]))
+        union = ((end - start)[:, :, None] + (end - start)[:, None]).sub_(shared).clamp_(min=TINY)
+        expected.append(shared.clamp_(min=0).div_(union).mul_(p[:, None]).sum(2))
+    return torch.cat(expected)
+
+
 def is_same_moment(first_2: Tensor, second_2: Tensor) -> Tensor:
     """Whether they share over a quarter of the shorter. Two occurrences that follow each other may share less."""
     shared = torch.minimum(first_2[..., 1], second_2[..., 1]) - torch.maximum(first_2[..., 0], second_2[..., 0])
@@ -99,7 +112,7 @@ def rank_by_expected_iou(span_BC2: Tensor, logit_BC: Tensor, count: int, compare
     """As `rank`, by each span's mean IoU under the softmax of the logits. Only the likeliest spans are compared."""
     logit_BM, likeliest_BM = logit_BC.topk(min(compared, logit_BC.shape[1]))
     span_BM2 = span_BC2.take_along_dim(likeliest_BM[..., None], dim=1)
-    expected_BM = (iou(span_BM2[:, :, None], span_BM2[:, None]) * logit_BM.softmax(1)[:, None]).sum(2)
+    expected_BM = expected_iou(span_BM2, logit_BM.softmax(1))
     return rank(span_BM2, expected_BM.where(logit_BM.isfinite(), -torch.inf), count)
 
 

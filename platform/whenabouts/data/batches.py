@@ -121,7 +121,7 @@ class Loader:
         rows, crop_B = crops.row_B[shard.own], crops.crop_B[shard.own]
         own, row_V = slice(crop_B[0], crop_B[-1] + 1), crops.row_B[np.unique(crops.crop_B, return_index=True)[1]]
         video_V = split.video_N[row_V[own]]
-        step_T = np.arange(crops.steps_V.max())
+        step_T = np.arange(crops.padded_steps or crops.steps_V.max())
         mask_VT = step_T < crops.steps_V[own, None]
         step_at_VT = (self.corpus.videos.starts[video_V, None] + crops.first_V[own, None] + step_T) * mask_VT
         steps_B, first_B, whole_B = crops.steps_V[crop_B], crops.first_V[crop_B], self.steps(split, rows)
@@ -139,17 +139,18 @@ class Loader:
             fold_V=self._send(split.fold_N[row_V[own]]),
             shard=replace(shard, total=len(crops.steps_V), part=own),
         )
-        batch = self._with_sentences(self._features(torch.from_numpy(step_at_VT)), timeline, split, crops.row_B, shard)
+        video_VTD, words = self._features(torch.from_numpy(step_at_VT)), MAX_WORDS if crops.padded_steps else None
+        batch = self._with_sentences(video_VTD, timeline, split, crops.row_B, shard, words)
         return replace(batch, inputs=replace(batch.inputs, shared=shared), crop_B2=self._send(crop_B2.float()))
 
     def _features(self, step_at_BT: Tensor) -> Tensor:
         return self._gather(self._videos, torch.zeros_like(step_at_BT) if self.blind else step_at_BT)
 
     def _with_sentences(
-        self, video_BTD: Tensor, timeline: Timeline, split: Split, rows: Indices, shard: Shard
+        self, video_BTD: Tensor, timeline: Timeline, split: Split, rows: Indices, shard: Shard, words: int | None = None
     ) -> Batch:
         own_B, sentences = rows[shard.own], self.corpus.sentences
-        vectors = min(sentences.lengths[split.sentence_N[rows]].max(), 1 + MAX_WORDS)
+        vectors = 1 + words if words else min(sentences.lengths[split.sentence_N[rows]].max(), 1 + MAX_WORDS)
         word_at_BM = sentences.positions(split.sentence_N[own_B], vectors)
         text_BMD, joint = self._gather(self._sentences, word_at_BM), self._joint_sentences
         inputs = Inputs(

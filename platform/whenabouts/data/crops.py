@@ -27,6 +27,8 @@ class CropBatch:
     """Each row's crop. The rows of a crop are consecutive."""
     first_V: Indices
     steps_V: Indices
+    padded_steps: int | None = None
+    """Set for a batch of a fixed shape, whose sentences are padded to the most words as well."""
 
     @classmethod
     def of(cls, crops: list[Crop]) -> Self:
@@ -41,6 +43,16 @@ class CropBatch:
         """Every row repeated alike, which leaves their mean as it is, so that each of that many workers has one."""
         times = -(-rows // len(self))
         return replace(self, row_B=self.row_B.repeat(times), crop_B=self.crop_B.repeat(times))
+
+    def padded(self, rows: int, crops: int, steps: int) -> Self:
+        """With copies of its last crop and row after its own, up to that shape. Each new crop takes a row."""
+        own = len(self.steps_V)
+        more_B = np.minimum(np.arange(own, own + rows - len(self)), crops - 1)
+        row_B, first_V, steps_V = (
+            np.pad(each, (0, size - len(each)), mode="edge")
+            for each, size in [(self.row_B, rows), (self.first_V, crops), (self.steps_V, crops)]
+        )
+        return type(self)(row_B, np.append(self.crop_B, more_B), first_V, steps_V, steps)
 
 
 def rows_by_video(rows: Indices, video_N: Indices) -> list[Indices]:

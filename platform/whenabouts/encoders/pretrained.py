@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from safetensors import SafetensorError
 
+from whenabouts.core.cpus import limit_threads
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import log
 
@@ -37,6 +38,7 @@ def pretrained(role: str, name: str, load: Callable[[bool], Loaded]) -> Loaded:
     log.info("Loading the %s %s", role, name)
     from transformers.utils import logging  # Slow to import, and cached vectors need none of it.
 
+    limit_threads()
     logging.disable_progress_bar()
     logging.set_verbosity_error()
     for local_files_only in (True, False):

@@ -16,6 +16,7 @@ from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.data.crops import CropBatch
 from whenabouts.engine.callbacks import Callbacks
 from whenabouts.engine.checkpoint import REMEDY, Checkpoint, snapshot
+from whenabouts.engine.compiled import CompiledLosses
 from whenabouts.engine.history import START_SCORE, Epoch
 from whenabouts.engine.optimiser import Optimiser, working_type
 from whenabouts.methods.base import Stage
@@ -55,6 +56,23 @@ def loss_terms(stage: Stage, replica: nn.Module, rows: Indices | CropBatch) -> d
     return {name: term_B.float().sum() * (shard.workers / shard.total) for name, term_B in terms.items()}
 
 
+class Losses:
+    """A stage's loss terms for a batch: compiled where that is asked for and possible, and else as they are written."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self._replica = stage, replicated(stage)
+        self._compiled = CompiledLosses(stage) if stage.train_settings.compile else None
+
+    def plan(self, batches: Sequence[Indices | CropBatch]) -> None:
+        if self._compiled:
+            self._compiled.plan([batch for batch in batches if isinstance(batch, CropBatch)])
+
+    def __call__(self, rows: Indices | CropBatch) -> dict[str, Tensor]:
+        if self._compiled and isinstance(rows, CropBatch):
+            return self._compiled(rows)
+        return loss_terms(self.stage, self._replica, rows)
+
+
 @dataclass(frozen=True)
 class Trainer:
     """The one training loop."""
@@ -75,12 +93,12 @@ class Trainer:
         for epoch in checkpoint.history if is_rank_0 else []:
             self.callbacks.on_epoch(epoch)
 
-        replica = replicated(stage)
+        losses = Losses(stage)
         for number in range(len(checkpoint.history) + 1, epochs + 1):
             began = time.perf_counter()
             rng = seed_everything(task.seed, stage.name, number)
             stage.before_epoch(number)
-            metrics = self._steps(stage, replica, optimiser, stage.batches(rng), number)
+            metrics = self._steps(losses, optimiser, stage.batches(rng), number)
             with optimiser.averaged():
                 scores, score = self._validate(stage)
                 earlier = [start_score, *(epoch.score for epoch in checkpoint.history)]
@@ -127,15 +145,16 @@ class Trainer:
         return checkpoint
 
     def _steps(
-        self, stage: Stage, replica: nn.Module, optimiser: Optimiser, batches: Sequence[Indices | CropBatch], epoch: int
+        self, losses: Losses, optimiser: Optimiser, batches: Sequence[Indices | CropBatch], epoch: int
     ) -> dict[str, float]:
         """One pass over the batches. Returns the mean of each loss term."""
-        shard, last_message = Shard.of(0), time.monotonic()
+        stage, shard, last_message = losses.stage, Shard.of(0), time.monotonic()
+        losses.plan(batches)
         totals = []
         for first in range(0, len(batches), STEPS_BETWEEN_CHECKS):
             recent = []
             for step, rows in enumerate(batches[first : first + STEPS_BETWEEN_CHECKS], start=first + 1):
-                terms = loss_terms(stage, replica, rows)
+                terms = losses(rows)
                 term_L = torch.stack(list(terms.values()))
                 optimiser.step(term_L.sum())
                 recent.append(term_L.detach())

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from operator import attrgetter
 
 from whenabouts.core.progress import warn
 from whenabouts.core.rows import Row
 from whenabouts.io.location import PathLike
 from whenabouts.labels.plausibility import check_durations, check_units
-from whenabouts.labels.readers import LabelPaths, name_of, read_records
+from whenabouts.labels.readers import LabelPaths, columns, name_of, read_records
 from whenabouts.labels.readers.durations import with_listed_durations
 from whenabouts.labels.readers.native import to_rows
 from whenabouts.labels.readers.source import Hints
@@ -38,7 +39,7 @@ def fingerprinted(rows: list[Row]) -> list[tuple[object, ...]]:
 
     Stored runs compare their fingerprints, so these keep to the nine columns of format 1.
     """
-    return [astuple(row)[:9] for row in rows]
+    return list(map(attrgetter(*columns.NATIVE[:9]), rows))
 
 
 def load_labels(

@@ -33,7 +33,8 @@ def repair(rows: list[Row]) -> tuple[list[Row], Counter[str]]:
 
 def clipped(row: Row) -> Row:
     times = {column: _within(getattr(row, column), row) for column in ("start", "end", "glance", "glance_end")}
-    return replace(row, **times)  # type: ignore[arg-type]
+    is_within = all(time == getattr(row, column) for column, time in times.items())
+    return row if is_within else replace(row, **times)  # type: ignore[arg-type]
 
 
 def has_empty_span(row: Row) -> bool:

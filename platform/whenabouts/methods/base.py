@@ -53,6 +53,8 @@ class TrainSettings(StrictSettings):
     """A finished run whose model this one starts from."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is mixed precision on a GPU and fp32 on a CPU. Predictions are always fp32."""
+    compile: bool = False
+    """Compiles a `pyramid` model's step, and on a GPU captures it as a graph. It is for long runs of one worker."""
 
     def epochs_of(self, steps_an_epoch: int) -> int:
         return self.epochs or min(max(round(self.steps / steps_an_epoch), FEWEST_EPOCHS), MOST_EPOCHS)

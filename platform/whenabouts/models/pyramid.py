@@ -17,7 +17,7 @@ from whenabouts.data.corpus import Corpus, Split
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.blocks.cues import CHANGE_CUES, change_cues, shifted, smoothed, standard_scores, waves
 from whenabouts.models.blocks.discriminant import Discriminant, frame_covariance, mean_frames
-from whenabouts.models.blocks.layers import ChannelDropout, standardised
+from whenabouts.models.blocks.layers import ChannelDropout, over_three_steps, standardised
 from whenabouts.models.blocks.span_pyramid import SpanPyramid
 
 PLACES, LINEAR_PLACES, PLACE_GAIN = 8, 4, 2.0
@@ -72,6 +72,9 @@ class Pyramid(Model[SpanPyramid]):
         self.context = nn.ModuleList(nn.Linear(3 * narrow, narrow) for _ in settings.dilations)
         self.step_scores = nn.Linear(narrow, 3 * 4)
         self.length_prior = nn.Linear(width, KNOTS)
+        self.stride_4 = nn.Buffer(
+            torch.tensor([1, 7, 5, 11]), persistent=False
+        )  # Made in a step, it would stall a GPU.
 
     def initialise(self, corpus: Corpus, train: Split, span_N2: Tensor) -> None:
         rows = np.flatnonzero(span_N2[:, 0].isfinite().cpu())
@@ -138,7 +141,7 @@ class Pyramid(Model[SpanPyramid]):
         target_K = torch.arange(max(TARGETS, span_BK2.shape[1]), device=span_BK2.device)
         span_BK2 = span_BK2[:, target_K % span_BK2.shape[1]]
         # Four orders of the same even quantiles, so that the two ends and the two errors are unrelated.
-        place_K4 = target_K[:, None] * torch.tensor([1, 7, 5, 11], device=target_K.device) % TARGETS
+        place_K4 = target_K[:, None] * self.stride_4 % TARGETS
         even_K2, dither_K2 = ((place_K4 + 0.5) / TARGETS - 0.5).chunk(2, dim=1)
         jitter_K2 = -self.settings.jitter * even_K2.sign() * (1 - 2 * even_K2.abs()).log()
         return output.log_p(span_BK2 + jitter_K2 * span_BK2.diff() + dither_K2 / inputs.timeline.steps_B[:, None, None])
@@ -160,9 +163,7 @@ class Pyramid(Model[SpanPyramid]):
 
     def _in_context(self, x_BTN: Tensor, mask_BT1: Tensor) -> Tensor:
         for layer, dilation in zip(self.context, self.settings.dilations, strict=True):
-            y_BTN = F.relu(x_BTN)
-            window_BTN = torch.cat([shifted(y_BTN, dilation), y_BTN, shifted(y_BTN, -dilation)], dim=2)
-            x_BTN = (x_BTN + layer(window_BTN)) * mask_BT1
+            x_BTN = (x_BTN + over_three_steps(layer, F.relu(x_BTN), dilation)) * mask_BT1
         return x_BTN
 
     def _spans(

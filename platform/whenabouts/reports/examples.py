@@ -86,9 +86,10 @@ class RunExamples:
     @cached_property
     def pseudo_labels(self) -> list[Example]:
         """The training rows whose span the run made itself."""
-        file, labels = self.folder.location / PSEUDO_LABELS, self._labels("train")
-        examples = []
-        for row in read_rows(file) if file.exists() else []:
+        if not (file := self.folder.location / PSEUDO_LABELS).exists():
+            return []
+        labels, examples = self._labels("train"), []
+        for row in read_rows(file):
             truths = [given.span for given in labels.get((row.id, row.video, row.query), []) if given.span]
             if row.span and not (row.confidence == 1 and row.span in truths):
                 examples.append(Example(row, truths, row.span, row.confidence or 0.0))

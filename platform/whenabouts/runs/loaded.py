@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from whenabouts.core.cpus import limit_threads
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import warn
 from whenabouts.core.rows import valid_unicode
@@ -101,6 +102,7 @@ class LoadedModel:
 
 
 def usable_device(name: str | None) -> torch.device:
+    limit_threads()
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
     usable = ["cpu", *(["cuda", *gpus] if gpus else [])]
     wanted = str(name or ("cuda" if gpus else "cpu"))

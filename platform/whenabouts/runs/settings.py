@@ -134,6 +134,8 @@ def resolve(given: Flat, format_version: int = RUN_FORMAT) -> Settings:
     )
     if settings.cluster.workers > 1 and not settings.cluster.ray:
         raise InputError("cluster.workers must be 1 when cluster.ray is false.")
+    if settings.cluster.workers > 1 and settings.train.compile:
+        raise InputError("cluster.workers must be 1 when train.compile is true.")
     return settings
 
 

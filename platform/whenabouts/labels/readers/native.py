@@ -32,7 +32,7 @@ def read_cell(record: Record, column: str, parse: Callable[[object], Value]) -> 
 
 def _row(record: Record) -> Row:
     def number(cell: object) -> float | None:
-        return values.number(cell, values.decimal_mark([cell]))
+        return values.number(cell, values.decimal_mark([cell]) if isinstance(cell, str) else ".")
 
     return Row(
         id=read_cell(record, "id", values.text) or "",

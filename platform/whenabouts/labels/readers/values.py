@@ -55,6 +55,8 @@ def number(cell: object, decimal_mark: str = ".") -> float | None:
     """A finite number, which may be typed as `65.2`, `65,2`, `65.2 s` or `1:05.2`; `None` for an empty cell."""
     if cell is None:
         return None
+    if isinstance(cell, float) and math.isfinite(cell):
+        return float(cell)
     if isinstance(cell, timedelta):
         return cell.total_seconds()
     typed = _bare(str(cell))
@@ -68,6 +70,8 @@ def number(cell: object, decimal_mark: str = ".") -> float | None:
 
 def seconds(cell: object, decimal_mark: str, unit: str, fps: float | None) -> float | None:
     """A time. A clock time or a timecode has a unit of its own, and a bare number is in `unit`."""
+    if isinstance(cell, float) and unit == "s":
+        return number(cell)
     typed = str(cell).strip()
     if isinstance(cell, str) and (timecode := _TIMECODE.fullmatch(typed)):
         rate = _required(fps, "is a timecode")

@@ -37,6 +37,7 @@ class Discriminant(nn.Module):
         # Only training needs these, and a resumed run fits them again.
         self.weight_FED = nn.Buffer(torch.zeros(FOLDS, rank + 1, video_width), persistent=False)
         self.covariance_FEE = nn.Buffer(torch.zeros(FOLDS, rank + 1, rank + 1), persistent=False)
+        self.prototype_FPE = nn.Buffer(torch.zeros(FOLDS, PROTOTYPES, rank + 1), persistent=False)
 
     @torch.no_grad()
     def fit(self, sentence_NW: Tensor, moment_ND: Tensor, fold_N: Tensor, covariance_DD: Tensor) -> None:
@@ -60,6 +61,7 @@ class Discriminant(nn.Module):
             torch.linspace(0, len(distinct_SW) - 1, min(PROTOTYPES, len(distinct_SW))).round().long()
         ]
         self.prototype_PE.copy_(F.pad(self.whitened(chosen_PW), (0, 0, 0, PROTOTYPES - len(chosen_PW))))
+        self.prototype_FPE.copy_(_scaled(self.prototype_PE, self.covariance_FEE))
         self.log_share_P.copy_(
             torch.where(torch.arange(PROTOTYPES) < len(chosen_PW), -math.log(len(chosen_PW)), IMPOSSIBLE)
         )
@@ -70,11 +72,15 @@ class Discriminant(nn.Module):
 
     def frames(self, video_VTD: Tensor, fold_V: Tensor | None) -> Tensor:
         """(V, T, E): frames in the space of the sentences. Given folds, each video's own labels are left out."""
-        return video_VTD @ (self.weight_ED if fold_V is None else self.weight_FED[fold_V]).mT
+        return video_VTD @ (self.weight_ED if fold_V is None else self.weight_FED.index_select(0, fold_V)).mT
 
     def queries(self, sentence_BW: Tensor, fold_B: Tensor | None) -> Tensor:
         """(B, E), scaled so that a sentence's scores have a variance of 1 over all frames."""
-        return self._scaled(self.whitened(sentence_BW)[:, None], fold_B)[:, 0]
+        query_BE = self.whitened(sentence_BW)
+        if fold_B is None:
+            return _scaled(query_BE, self.covariance_EE)
+        # Under every fold, which costs less than a copy of its fold's covariance for each row.
+        return _scaled(query_BE, self.covariance_FEE).take_along_dim(fold_B[None, :, None], dim=0)[0]
 
     def directions(self, sentence_BW: Tensor, fold_B: Tensor) -> Tensor:
         """(B, D): a frame's score is its product with this. It costs less than `frames` for one sentence a video."""
@@ -83,15 +89,20 @@ class Discriminant(nn.Module):
 
     def background(self, frame_VTE: Tensor, fold_V: Tensor | None) -> Tensor:
         """(V, T): a soft maximum of the prototype sentences' scores. It is what a sentence must beat."""
-        score_VTP = frame_VTE @ self._scaled(self.prototype_PE, fold_V).mT
-        return (SHARPNESS * score_VTP + self.log_share_P).logsumexp(2) / SHARPNESS
+        prototype_VPE = (
+            _scaled(self.prototype_PE, self.covariance_EE)
+            if fold_V is None
+            else self.prototype_FPE.index_select(0, fold_V)
+        )
+        return (SHARPNESS * (frame_VTE @ prototype_VPE.mT) + self.log_share_P).logsumexp(2) / SHARPNESS
 
-    def _scaled(self, query_BPE: Tensor, fold_B: Tensor | None) -> Tensor:
-        covariance_BEE = self.covariance_EE if fold_B is None else self.covariance_FEE[fold_B]
-        with torch.autocast("cuda" if query_BPE.is_cuda else "cpu", enabled=False):
-            query_BPE = query_BPE.float()
-            variance_BP1 = ((query_BPE @ covariance_BEE) * query_BPE).sum(-1, keepdim=True)
-        return query_BPE * variance_BP1.clamp(min=TINY).rsqrt() * (variance_BP1 > TINY)
+
+def _scaled(query_BE: Tensor, covariance_EE: Tensor) -> Tensor:
+    """To a variance of 1. With a covariance for each fold, the result has the folds in front."""
+    with torch.autocast(query_BE.device.type, enabled=False):
+        query_BE = query_BE.float()
+        variance_B1 = ((query_BE @ covariance_EE) * query_BE).sum(-1, keepdim=True)
+    return query_BE * variance_B1.clamp(min=TINY).rsqrt() * (variance_B1 > TINY)
 
 
 def frame_covariance(videos: Pack, video_N: Indices, mean_VD: Tensor | None = None) -> Tensor:

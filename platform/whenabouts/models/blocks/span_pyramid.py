@@ -9,7 +9,6 @@ Scores that add up from a start and an end are summed within the cells exactly. 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -17,11 +16,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from whenabouts.core.quantiles import quantile_indices
-from whenabouts.core.spans import Timeline, iou, is_same_moment, rank
+from whenabouts.core.spans import Timeline, expected_iou, is_same_moment, rank
 from whenabouts.models.blocks.layers import IMPOSSIBLE
 
 MOST_COMPARED = 256  # Only the likeliest pairs are compared with each other, which keeps the cost linear.
 COMPARED_IN_A_MODE = 32
+MOST_CACHED = 128
 SharedScore = Callable[[Tensor, Tensor], Tensor]
 """(B, C): the score of the spans between those middle steps of two cells. They are (B, C) or (1, C)."""
 
@@ -39,9 +39,19 @@ def level_count(steps: int, reach: int) -> int:
     return 1 + max(0, ((steps - 1) // reach).bit_length() - 1)
 
 
-@lru_cache(maxsize=64)
-@torch.inference_mode(False)  # Training may use what a prediction has cached.
+_cached_pairs: dict[tuple[int, int, torch.device], CellPairs] = {}  # The compiler would trace through `lru_cache`.
+
+
 def cell_pairs(steps: int, reach: int, device: torch.device) -> CellPairs:
+    if (pairs := _cached_pairs.get(key := (steps, reach, device))) is None:
+        if len(_cached_pairs) == MOST_CACHED:
+            _cached_pairs.clear()
+        pairs = _cached_pairs[key] = _new_pairs(*key)
+    return pairs
+
+
+@torch.inference_mode(False)  # Training may use what a prediction has cached.
+def _new_pairs(steps: int, reach: int, device: torch.device) -> CellPairs:
     parts, offset = [], 0
     for level in range(level_count(steps, reach)):
         cells = -(-steps // 2**level)
@@ -92,7 +102,7 @@ class SpanPyramid:
         logit_BC = self.pair_logits()
         p_BM, likeliest_BM = logit_BC.softmax(1).topk(min(compared, logit_BC.shape[1]))
         span_BM2 = self._mean_spans(likeliest_BM)
-        expected_BM = (iou(span_BM2[:, :, None], span_BM2[:, None]) @ p_BM[..., None])[..., 0]
+        expected_BM = expected_iou(span_BM2, p_BM)
         return rank(span_BM2, expected_BM.where(logit_BC.gather(1, likeliest_BM) > IMPOSSIBLE / 2, -torch.inf), count)
 
     def modes(self, count: int) -> Tensor:
@@ -113,8 +123,8 @@ class SpanPyramid:
         log_p_BKM, pair_BKM, mass_BK = (torch.stack(each, dim=1) for each in zip(*peaks, strict=True))
         span_BKM2 = self._mean_spans(pair_BKM.flatten(1)).unflatten(1, pair_BKM.shape[1:])
         span_BKM2 = span_BKM2.where(log_p_BKM[..., None].isfinite(), 0)
-        expected_BKM = (iou(span_BKM2[..., None, :], span_BKM2[:, :, None]) @ log_p_BKM.softmax(2)[..., None])[..., 0]
-        best_BK3 = rank(span_BKM2.flatten(0, 1), expected_BKM.flatten(0, 1), 1).view(-1, count, 3)
+        peak_PM2 = span_BKM2.flatten(0, 1)
+        best_BK3 = rank(peak_PM2, expected_iou(peak_PM2, log_p_BKM.flatten(0, 1).softmax(1)), 1).view(-1, count, 3)
         return torch.cat([best_BK3, mass_BK[..., None]], dim=2)
 
     def draws(self, count: int) -> Tensor:

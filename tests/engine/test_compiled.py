@@ -1,0 +1,40 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounter
+
+from helpers import untrained_stages
+from whenabouts.engine.compiled import CompiledLosses
+from whenabouts.engine.loop import loss_terms
+
+NO_DROPOUT = {"model.dropout": 0.0, "model.input_dropout": 0.0, "model.match_dropout": 0.0}
+
+
+@pytest.mark.parametrize("exact", [0, 1])
+def test_the_step_is_one_graph_for_each_of_few_shapes_and_gives_the_same_losses(exact, data):
+    stage = next(untrained_stages(data | NO_DROPOUT | {"labels.exact": exact, "train.batch_size": 7}))
+    torch.compiler.reset()
+    losses, own_shapes = CompiledLosses(stage, backend=(counter := CompileCounter())), set()
+    for epoch in range(3):
+        losses.plan(batches := stage.batches(np.random.default_rng(epoch)))
+        for crops in batches:
+            own_shapes.add((len(crops), crops.steps_V.max()))
+            assert losses(crops)["span"].item() == pytest.approx(
+                loss_terms(stage, stage, crops)["span"].item(), abs=1e-4
+            )
+    assert 1 <= counter.frame_count <= len(losses.shapes) <= 2 < len(own_shapes)
+
+
+def test_threads_and_workers_keep_to_a_containers_limit():
+    code = "import torch; torch.set_num_threads(2); from whenabouts.core.cpus import *; limit_threads()"
+    limit = "mount -t tmpfs none /sys/fs/cgroup && echo '100000 100000' > /sys/fs/cgroup/cpu.max || exit 77"
+    script = f'{limit}; exec "$0" -c "{code}; print(local_cpus(), torch.get_num_threads())"'
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, sys.executable], capture_output=True, text=True, check=False
+    )
+    if done.returncode == 77 or "unshare" in done.stderr:
+        pytest.skip("may not make a mount namespace")
+    assert done.stdout.split() == ["1", "1"], done.stderr
