@@ -1,6 +1,6 @@
 """The speed table of docs/performance.md. Each ratio compares two things that are timed in the same call.
 
-Run it on an idle machine. The first three use a GPU where there is one.
+Run it on an idle machine. `rows`, `flops` and `outside` use a GPU where there is one.
 """
 
 import argparse
@@ -10,27 +10,44 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from harness import ROOT, table
+from harness import ROOT, SEEDS, table
 from steps import flop_rate, outside_share, rows_a_second
-from whenabouts import Predictor, extract, train
+from whenabouts import Predictor, extract, read_rows, train
 from whenabouts.cluster.resources import local_device
 from whenabouts.core.cpus import local_cpus
 from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
 from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.features.footage import Footage
 from whenabouts.io.location import Location
+from whenabouts.labels.writers import write_rows
 from whenabouts.runs.data import prepare
 from whenabouts.runs.fit import fit
 from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.settings import load_settings
 
-JOB = ROOT / "jobs" / "data" / "actions.yaml"
+JOB, LONG_JOB = (ROOT / "jobs" / "data" / f"{name}.yaml" for name in ("actions", "cooking"))
 VIDEOS = ROOT.parent / "shared" / "data" / "videos"
 TRIALS, SEPARATE_RUNS_TIMED = 20, 3
+VIGA_SECONDS = 690
+IMPORTS = "import torch, sentence_transformers"
+BARE_RUN = """
+import sys
+from whenabouts.core.garbage import collect_rarely
+collect_rarely()
+from whenabouts.cluster.resources import local_device
+from whenabouts.engine.callbacks import LocalCallbacks
+from whenabouts.io.location import Location
+from whenabouts.runs.data import prepare
+from whenabouts.runs.fit import fit
+from whenabouts.runs.settings import load_settings
+settings = load_settings(sys.argv[1])
+fit(settings, prepare(settings), LocalCallbacks(Location.of(sys.argv[2])), local_device(settings.cluster))
+"""
 Lines = list[list[str]]
 
 
@@ -51,36 +68,54 @@ def epoch_seconds(folder: Path) -> float:
 
 
 def overhead(scratch: Path) -> Lines:
-    """An epoch is timed from one report to the next, so its checkpoint and its record count."""
-    changes = ["method.name=supervised", "model.name=span", "train.epochs=8"]
-    settings, reported = load_settings(JOB, changes), []
-    prepare(settings)
-    callbacks = LocalCallbacks(listener=lambda _: reported.append(time.perf_counter()))
-    bare = seconds(lambda: fit(settings, prepare(settings), callbacks, local_device(settings.cluster)))
-
-    words, lines = [sys.executable, "-m", "whenabouts", "train", JOB, *changes, "--out", scratch / "overhead"], []
-    began = time.perf_counter()
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as run:
-        lines = [time.perf_counter() for line in run.stderr or () if line.startswith("supervised ")]
-    whole = time.perf_counter() - began
-    bare_epoch, epoch = ((times[-1] - times[1]) / (len(times) - 2) for times in (reported, lines))
-    return [
-        ["Ray and MLflow, a run", f"{whole:.1f} s against {bare:.1f} s", f"{whole - bare:+.0f} s"],
-        ["Ray and MLflow, an epoch", f"{epoch:.2f} s against {bare_epoch:.2f} s", f"{epoch / bare_epoch - 1:+.0%}"],
-    ]
+    """Both sides are whole processes. The bare one reads, trains, checkpoints and scores, and no more."""
+    prepare(load_settings(JOB))
+    bare = seconds(lambda: subprocess.run([sys.executable, "-c", BARE_RUN, JOB, scratch / "bare"], check=True))
+    lines = []
+    for name, changes in [("Ray and MLflow", []), ("MLflow alone", ["cluster.ray=false"])]:
+        whole = command("train", JOB, *changes, "--out", scratch / name)
+        lines.append(
+            [f"{name}, added to a default run", f"{whole:.0f} s against {bare:.0f} s", f"{whole / bare - 1:.0%}"]
+        )
+    return lines
 
 
 def workers(scratch: Path) -> Lines:
-    lines = []
-    for size in (64, 256):
-        epochs = []
-        for count in (1, 2):
-            changes = ["method.name=supervised", "model.name=span", "train.epochs=4", f"train.batch_size={size}"]
-            command("train", JOB, *changes, f"cluster.workers={count}", "--out", scratch / f"{size}-{count}")
-            epochs.append(epoch_seconds(scratch / f"{size}-{count}"))
-        measured = f"{epochs[1]:.2f} s an epoch against {epochs[0]:.2f} s"
-        lines.append([f"Two workers against one, batches of {size}", measured, f"{epochs[0] / epochs[1]:.2f} times"])
-    return lines
+    epochs = []
+    for count in (1, 2):
+        command("train", LONG_JOB, "train.epochs=4", f"cluster.workers={count}", "--out", scratch / f"workers-{count}")
+        epochs.append(epoch_seconds(scratch / f"workers-{count}"))
+    measured = f"{epochs[1]:.1f} s an epoch against {epochs[0]:.1f} s"
+    return [["Two workers against one, `cooking`", measured, f"{epochs[0] / epochs[1]:.2f} times"]]
+
+
+def clicks(_: Path) -> Lines:
+    """From the label files to a model of one epoch, with the features packed. ViGA's own code took 11.5 minutes."""
+    times, scores = [], []
+    for seed in SEEDS:
+        began, ends = time.perf_counter(), []
+        settings = load_settings(JOB, ["labels.exact=0", "train.epochs=1", f"seed={seed}"])
+        callbacks = LocalCallbacks(listener=lambda _, ends=ends: ends.append(time.perf_counter()))
+        outcome = fit(settings, prepare(settings), callbacks, local_device(settings.cluster))
+        times.append(ends[-1] - began)
+        scores.append(outcome.result["test"]["mIoU"])
+    measured = f"{np.mean(times):.1f} s, for a test mIoU of {np.mean(scores):.1f} ± {np.std(scores, ddof=1):.1f}"
+    return [
+        ["From clicks to a model above ViGA's 37.1", measured, f"1/{VIGA_SECONDS / np.mean(times):.0f} of its time"]
+    ]
+
+
+def prediction(scratch: Path) -> Lines:
+    """Each sentence is new, so the text encoder is loaded."""
+    run, queries, settings = scratch / "predictor", scratch / "queries.jsonl", load_settings(JOB)
+    train(JOB, {"train.epochs": 1, "labels.videos": 0.05, "data.test": None, "cluster.ray": False}, out=run)
+    imports, answers, row = [], [], read_rows(settings.data.test)[0]
+    for _ in range(3):
+        write_rows([replace(row, query=f"someone waves at {time.time()}")], queries)
+        imports.append(seconds(lambda: subprocess.run([sys.executable, "-c", IMPORTS], check=True)))
+        answers.append(command("predict", run, "--queries", queries, "--features", settings.data.features))
+    measured = f"{min(answers):.1f} s against {min(imports):.1f} s"
+    return [["`predict` of one sentence, against its imports", measured, f"{min(answers) / min(imports):.2f} times"]]
 
 
 def campaign(scratch: Path) -> Lines:
@@ -151,10 +186,10 @@ def video(scratch: Path) -> Lines:
 
 
 MEASURES: dict[str, Callable[[Path], Lines]] = {
-    "rows": lambda _: rows_a_second(JOB),
-    "flops": lambda _: flop_rate(JOB),
+    "rows": lambda _: rows_a_second(JOB) + rows_a_second(LONG_JOB),
+    "flops": lambda _: flop_rate([JOB, LONG_JOB]),
     "outside": lambda _: outside_share(JOB),
-    **{each.__name__: each for each in (overhead, workers, campaign, video)},
+    **{each.__name__: each for each in (overhead, workers, clicks, prediction, campaign, video)},
 }
 
 if __name__ == "__main__":

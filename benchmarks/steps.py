@@ -15,11 +15,12 @@ from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
 from whenabouts.core.spans import Timeline
 from whenabouts.data.batches import Inputs
-from whenabouts.engine.loop import loss_terms
+from whenabouts.engine.loop import Losses
 from whenabouts.engine.optimiser import Optimiser, working_type
 from whenabouts.runs.data import new_task, prepare
 from whenabouts.runs.settings import given_settings, resolve
 
+BATCHES, PLAIN_BATCHES = 40, 12
 FULL_SIZE = Path(__file__).parents[1] / "jobs" / "papers" / "pfu_charades_sta_clicks.yaml"
 
 
@@ -27,20 +28,22 @@ class Trainer:
     """The product's own step, on the batches of one epoch."""
 
     def __init__(self, job: Path, changes: dict[str, object]) -> None:
-        self.settings = resolve({"model.name": "span"} | given_settings(job) | {"method.name": "supervised"} | changes)
+        self.settings = resolve(given_settings(job) | {"method.name": "supervised"} | changes)
         self.device, self.dataset = local_device(self.settings.cluster), prepare(self.settings)
         self.task = new_task(self.settings, self.dataset, self.device)
         self.stage = next(self.settings.method.stages(self.task)).to(self.device)
         self.optimiser = Optimiser(self.stage, self.settings.train, 10**4, self.device)
-        self.batches = self.stage.batches(np.random.default_rng(0))
+        self.batches, self.losses = self.stage.batches(np.random.default_rng(0))[:BATCHES], Losses(self.stage)
+        self.losses.plan(self.batches)
+        self.rows = float(np.mean(list(map(len, self.batches))))
 
     def step(self, rows: Indices) -> None:
-        self.optimiser.step(torch.stack(list(loss_terms(self.stage, self.stage, rows).values())).sum())
+        self.optimiser.step(torch.stack(list(self.losses(rows).values())).sum())
 
     def seconds(self, work: Callable[[Indices], object], batches: list[Indices]) -> float:
-        """For each batch. The best of two passes counts, since the first also picks kernels."""
+        """For each batch. The best of three passes counts, since the first picks kernels and the second may compile."""
         passes = []
-        for _ in range(2):
+        for _ in range(3):
             began = time.perf_counter()
             for rows in batches:
                 work(rows)
@@ -51,9 +54,12 @@ class Trainer:
 
 
 def rows_a_second(job: Path) -> list[list[str]]:
-    """The plain loop has the same model and cached sentence vectors. It reads, centres and pads each row's file."""
+    """The plain loop has the same model and cached sentence vectors. It reads, centres and pads each row's file.
+
+    Its batches have as many rows as ours. On a GPU, the compiled step is timed too.
+    """
     ours = Trainer(job, {})
-    settings, rows, train, size = ours.settings, ours.dataset.train, ours.task.train, ours.settings.train.batch_size
+    settings, rows, train, size = ours.settings, ours.dataset.train, ours.task.train, round(ours.rows)
     model = ours.task.new_model(train.span_N2).to(ours.device)
     adam, sentences = torch.optim.AdamW(model.parameters(), settings.train.lr), ours.dataset.corpus.sentences
 
@@ -67,7 +73,13 @@ def rows_a_second(job: Path) -> list[list[str]]:
         text_B1D = torch.stack([sentences[train.sentence_N[index]][:1].float() for index in chosen]).to(ours.device)
         timeline = Timeline(*(each.to(ours.device) for each in (mask_BT, steps_B, train.duration_N[chosen])))
         inputs = Inputs(
-            video_BTD.to(ours.device), timeline, text_B1D, timeline.mask_BT[:, :1], text_B1D[:, 0], Shard(size)
+            video_BTD.to(ours.device),
+            timeline,
+            text_B1D,
+            timeline.mask_BT[:, :1],
+            text_B1D[:, 0],
+            Shard(size),
+            fold_B=train.fold_N[chosen].to(ours.device),
         )
         loss = model.losses(model(inputs), train.span_N2[chosen].to(ours.device), inputs)["span"].mean()
         loss.backward()
@@ -77,20 +89,24 @@ def rows_a_second(job: Path) -> list[list[str]]:
         loss.item()
 
     plain = ours.seconds(
-        plain_step, list(np.random.default_rng(0).permutation(len(rows))[: 50 * size].reshape(-1, size))
+        plain_step, list(np.random.default_rng(0).permutation(len(rows))[: PLAIN_BATCHES * size].reshape(-1, size))
     )
     lines = []
-    for name, trainer in [("", ours), (", `train.precision=bf16`", Trainer(job, {"train.precision": "bf16"}))]:
-        step = trainer.seconds(trainer.step, trainer.batches)
-        timed = f"{size / step:,.0f} against {size / plain:,.0f}"
-        lines.append([f"Rows a second against a plain loop{name}", timed, f"{plain / step:.1f} times"])
+    compiled = [(", compiled", Trainer(job, {"train.compile": True}))] if ours.device.type == "cuda" else []
+    for name, trainer in [("", ours), *compiled]:
+        rate = trainer.rows / trainer.seconds(trainer.step, trainer.batches)
+        timed = f"{rate:,.0f} against {size / plain:,.0f}"
+        lines.append(
+            [f"Rows a second against a plain loop, `{job.stem}`{name}", timed, f"{rate * plain / size:.1f} times"]
+        )
     return lines
 
 
-def flop_rate(job: Path) -> list[list[str]]:
+def flop_rate(jobs: list[Path]) -> list[list[str]]:
     full_size = {key: value for key, value in given_settings(FULL_SIZE).items() if key.startswith("model.")}
+    trainers = [(f"the default model on `{job.stem}`", Trainer(job, {}), 20) for job in jobs]
     lines = []
-    for name, trainer, count in [("`span`", Trainer(job, {}), 60), ("full-size `sdn`", Trainer(job, full_size), 1)]:
+    for name, trainer, count in [*trainers, ("full-size `sdn`", Trainer(jobs[0], full_size), 1)]:
         batches = list(islice(cycle(trainer.batches), count))
         counter = FlopCounterMode(display=False)  # It cannot see into the fused recurrent kernels.
         with torch.backends.mkldnn.flags(enabled=False), torch.backends.cudnn.flags(enabled=False), counter:
@@ -99,7 +115,7 @@ def flop_rate(job: Path) -> list[list[str]]:
         flops = counter.get_total_flops() / count
         rate, peak = flops / trainer.seconds(trainer.step, batches) / 1e9, _large_product(trainer) / 1e9
         size = 4 * sum(weight.numel() for weight in trainer.optimiser.weights) / 1e6
-        step = f"a step of {len(batches[0])} rows has {flops / 1e9:.3g} GFLOP and {size:.3g} MB of gradients"
+        step = f"a step of {trainer.rows:.0f} rows has {flops / 1e9:.3g} GFLOP and {size:.3g} MB of gradients"
         timed = f"{rate:.0f} GFLOP/s against {peak:.0f}; {step}"
         lines.append([f"FLOP rate of {name} against a large matrix product", timed, f"{rate / peak:.0%}"])
     return lines

@@ -17,7 +17,7 @@ from whenabouts.data.corpus import Corpus, Split
 from whenabouts.models.base import Facts, Model, ModelSettings
 from whenabouts.models.blocks.cues import CHANGE_CUES, change_cues, shifted, smoothed, standard_scores, waves
 from whenabouts.models.blocks.discriminant import Discriminant, frame_covariance, mean_frames
-from whenabouts.models.blocks.layers import ChannelDropout, over_three_steps, standardised
+from whenabouts.models.blocks.layers import ChannelDropout, standardised
 from whenabouts.models.blocks.span_pyramid import SpanPyramid
 
 PLACES, LINEAR_PLACES, PLACE_GAIN = 8, 4, 2.0
@@ -163,7 +163,9 @@ class Pyramid(Model[SpanPyramid]):
 
     def _in_context(self, x_BTN: Tensor, mask_BT1: Tensor) -> Tensor:
         for layer, dilation in zip(self.context, self.settings.dilations, strict=True):
-            x_BTN = (x_BTN + over_three_steps(layer, F.relu(x_BTN), dilation)) * mask_BT1
+            y_BTN = F.relu(x_BTN)
+            window_BTN = torch.cat([shifted(y_BTN, dilation), y_BTN, shifted(y_BTN, -dilation)], dim=2)
+            x_BTN = (x_BTN + layer(window_BTN)) * mask_BT1
         return x_BTN
 
     def _spans(

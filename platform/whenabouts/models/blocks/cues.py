@@ -27,15 +27,19 @@ def change_cues(video_BTD: Tensor) -> Tensor:
 
 def likeness_across_edges(video_BTD: Tensor, windows: tuple[int, ...]) -> list[Tensor]:
     """(B, T) for windows of 1, 2, 4, ... steps: the cosine of the window that a step begins and the one before it."""
-    sum_W3BT = video_BTD.new_zeros(len(windows), 3, *video_BTD.shape[:2])
+    steps, most = video_BTD.shape[1], max(windows)
+    dot_WBT, square_WBT = (video_BTD.new_zeros(len(windows), len(video_BTD), steps + extra) for extra in (0, most))
     for channels_BTD in video_BTD.split(CHANNELS_A_PASS, dim=2):
-        after_BTD, before_BTD = channels_BTD, shifted(channels_BTD, 1)
-        for sum_3BT, window in zip(sum_W3BT, windows, strict=True):
+        sum_BTD = F.pad(channels_BTD, (0, 0, most, most))  # Of the window that begins at each step, from step -most on.
+        for dot_BT, square_BT, window in zip(dot_WBT, square_WBT, windows, strict=True):
             if half := window // 2:
-                after_BTD, before_BTD = after_BTD + shifted(after_BTD, -half), before_BTD + shifted(before_BTD, half)
-            pairs = [(after_BTD, before_BTD), (after_BTD, after_BTD), (before_BTD, before_BTD)]
-            sum_3BT.add_(torch.stack([(first * second).sum(2) for first, second in pairs]))
-    return list(sum_W3BT[:, 0] / ((sum_W3BT[:, 1] * sum_W3BT[:, 2]).sqrt() + TINY))
+                sum_BTD = sum_BTD[:, :-half] + sum_BTD[:, half:]
+            dot_BT.add_((sum_BTD[:, most : most + steps] * sum_BTD[:, most - window : most - window + steps]).sum(2))
+            square_BT.add_(torch.linalg.vector_norm(sum_BTD[:, : most + steps], dim=2).square())
+    return [
+        dot_BT / ((square_BT[:, most:] * square_BT[:, most - window : -window]).sqrt() + TINY)
+        for dot_BT, square_BT, window in zip(dot_WBT, square_WBT, windows, strict=True)
+    ]
 
 
 def waves(share_: Tensor, count: int) -> Tensor:

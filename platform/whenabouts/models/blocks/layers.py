@@ -31,14 +31,6 @@ def calibration(log_p_BT: Tensor, inside_BT: Tensor) -> Tensor:
     return -(log_p_BT * inside_BT).sum(1) / inside_BT.sum(1)
 
 
-def over_three_steps(layer: nn.Linear, x_BTD: Tensor, dilation: int) -> Tensor:
-    """The layer on each step side by side with those `dilation` before and after it. A convolution needs no copies."""
-    weight_ED13 = layer.weight.unflatten(1, (1, 3, -1)).permute(0, 3, 1, 2)
-    return F.conv2d(x_BTD[:, None].permute(0, 3, 1, 2), weight_ED13, layer.bias, 1, (0, dilation), (1, dilation))[
-        :, :, 0
-    ].mT
-
-
 class WideLinear(nn.Linear):
     """A linear layer for (B, T, D) features.
 
