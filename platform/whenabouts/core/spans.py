@@ -61,14 +61,15 @@ def iou(first_2: Tensor, second_2: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def expected_iou(span_BM2: Tensor, p_BM: Tensor) -> Tensor:
-    """(B, M): each span's mean IoU with the others of its row, under their probabilities."""
-    rows, expected = max(1, PAIRS_A_PASS[p_BM.device.type] // p_BM.shape[1] ** 2), []
-    start_BM, end_BM = span_BM2.movedim(2, 0).contiguous()
-    for start, end, p in zip(start_BM.split(rows), end_BM.split(rows), p_BM.split(rows), strict=True):
-        shared = torch.minimum(end[:, :, None], end[:, None]).sub_(torch.maximum(start[:, :, None], start[:, None]))
-        union = ((end - start)[:, :, None] + (end - start)[:, None]).sub_(shared).clamp_(min=TINY)
-        expected.append(shared.clamp_(min=0).div_(union).mul_(p[:, None]).sum(2))
+def expected_iou(span_BC2: Tensor, other_BM2: Tensor, p_BM: Tensor) -> Tensor:
+    """(B, C): each span's mean IoU with the other spans of its row, under their probabilities."""
+    rows, expected = max(1, PAIRS_A_PASS[p_BM.device.type] // (span_BC2.shape[1] * p_BM.shape[1])), []
+    own, others = span_BC2.movedim(2, 0).contiguous()[..., None], other_BM2.movedim(2, 0).contiguous()[:, :, None]
+    parts = (each.split(rows) for each in (*own, *others, p_BM.expand(len(span_BC2), -1)[:, None]))
+    for start_BC1, end_BC1, start_B1M, end_B1M, p_B1M in zip(*parts, strict=True):
+        shared_BCM = torch.minimum(end_BC1, end_B1M).sub_(torch.maximum(start_BC1, start_B1M))
+        union_BCM = ((end_BC1 - start_BC1) + (end_B1M - start_B1M)).sub_(shared_BCM).clamp_(min=TINY)
+        expected.append(shared_BCM.clamp_(min=0).div_(union_BCM).mul_(p_B1M).sum(2))
     return torch.cat(expected)
 
 
@@ -112,7 +113,7 @@ def rank_by_expected_iou(span_BC2: Tensor, logit_BC: Tensor, count: int, compare
     """As `rank`, by each span's mean IoU under the softmax of the logits. Only the likeliest spans are compared."""
     logit_BM, likeliest_BM = logit_BC.topk(min(compared, logit_BC.shape[1]))
     span_BM2 = span_BC2.take_along_dim(likeliest_BM[..., None], dim=1)
-    expected_BM = expected_iou(span_BM2, logit_BM.softmax(1))
+    expected_BM = expected_iou(span_BM2, span_BM2, logit_BM.softmax(1))
     return rank(span_BM2, expected_BM.where(logit_BM.isfinite(), -torch.inf), count)
 
 

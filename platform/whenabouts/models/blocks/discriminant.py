@@ -84,8 +84,11 @@ class Discriminant(nn.Module):
 
     def directions(self, sentence_BW: Tensor, fold_B: Tensor) -> Tensor:
         """(B, D): a frame's score is its product with this. It costs less than `frames` for one sentence a video."""
-        query_BE = self.queries(sentence_BW, fold_B)
-        return (query_BE @ self.weight_FED)[fold_B, torch.arange(len(fold_B))]
+        query_BE, direction_BD = self.whitened(sentence_BW), sentence_BW.new_zeros(len(fold_B), self.weight_ED.shape[1])
+        for fold in fold_B.unique():
+            own_B = fold_B == fold
+            direction_BD[own_B] = _scaled(query_BE[own_B], self.covariance_FEE[fold]) @ self.weight_FED[fold]
+        return direction_BD
 
     def background(self, frame_VTE: Tensor, fold_V: Tensor | None) -> Tensor:
         """(V, T): a soft maximum of the prototype sentences' scores. It is what a sentence must beat."""

@@ -102,7 +102,7 @@ class SpanPyramid:
         logit_BC = self.pair_logits()
         p_BM, likeliest_BM = logit_BC.softmax(1).topk(min(compared, logit_BC.shape[1]))
         span_BM2 = self._mean_spans(likeliest_BM)
-        expected_BM = expected_iou(span_BM2, p_BM)
+        expected_BM = expected_iou(span_BM2, span_BM2, p_BM)
         return rank(span_BM2, expected_BM.where(logit_BC.gather(1, likeliest_BM) > IMPOSSIBLE / 2, -torch.inf), count)
 
     def modes(self, count: int) -> Tensor:
@@ -124,7 +124,9 @@ class SpanPyramid:
         span_BKM2 = self._mean_spans(pair_BKM.flatten(1)).unflatten(1, pair_BKM.shape[1:])
         span_BKM2 = span_BKM2.where(log_p_BKM[..., None].isfinite(), 0)
         peak_PM2 = span_BKM2.flatten(0, 1)
-        best_BK3 = rank(peak_PM2, expected_iou(peak_PM2, log_p_BKM.flatten(0, 1).softmax(1)), 1).view(-1, count, 3)
+        best_BK3 = rank(peak_PM2, expected_iou(peak_PM2, peak_PM2, log_p_BKM.flatten(0, 1).softmax(1)), 1).view(
+            -1, count, 3
+        )
         return torch.cat([best_BK3, mass_BK[..., None]], dim=2)
 
     def draws(self, count: int) -> Tensor:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from whenabouts.core.quantiles import quantile_indices
-from whenabouts.core.spans import iou, rank
+from whenabouts.core.spans import expected_iou, rank
 from whenabouts.data.corpus import GOLDEN_RATIO
 from whenabouts.methods.mixed.evidence import place_bins
 from whenabouts.methods.mixed.joint.grid import EdgeGrid, FrameEvidence
@@ -131,4 +131,4 @@ def best_span(draw_NK2: Tensor, weight_NK: Tensor) -> Tensor:
     inner_Q = torch.linspace(0.05, 0.9, 10, device=draw_NK2.device)
     start_QN, end_QN = draw_NK2[..., 0].quantile(inner_Q, dim=1), draw_NK2[..., 1].quantile(1 - inner_Q, dim=1)
     span_NC2 = torch.stack(torch.broadcast_tensors(start_QN.T[:, :, None], end_QN.T[:, None]), dim=3).flatten(1, 2)
-    return rank(span_NC2, (iou(span_NC2[:, :, None], draw_NK2[:, None]) * weight_NK[:, None]).sum(2), 1)[:, 0]
+    return rank(span_NC2, expected_iou(span_NC2, draw_NK2, weight_NK), 1)[:, 0]
