@@ -77,7 +77,7 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(data, tmp
     assert sorted((child.info.run_name.partition(":")[0], child.info.status) for child in children) == sorted(
         (f"trial-{row['trial']}", statuses[row["status"]]) for row in rows
     )
-    assert parent.data.tags["mlflow.note.content"].startswith(f"The best is trial {parent.data.tags['best_trial']},")
+    assert f"The best is trial {parent.data.tags['best_trial']}," in parent.data.tags["mlflow.note.content"]
     assert {"report.html", "trials.json", "plots"} < {file.path for file in client.list_artifacts(parent.info.run_id)}
     done = next(child for child in children if child.info.status == "FINISHED")
     assert (done.data.params["seed"], "labels.exact=" in done.info.run_name, "verdict" in done.data.tags) == (

@@ -1,5 +1,6 @@
 """An MLflow experiment, in which runs are opened."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,14 @@ import whenabouts
 from whenabouts.io.location import Location
 from whenabouts.tracking.run import TrackedRun
 from whenabouts.tracking.store import Store, TrackingError
+from whenabouts.tracking.summary import FIGURES, HEADLINE
+
+VIEW_KEY = "whenabouts"
+VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
+_FIGURES = [f"metrics.`{HEADLINE}/{name}`" for name in (*FIGURES, "labelling_hours")]
+VIEW = json.dumps({"selectedColumns": [*_FIGURES, "tags.`budget`", "tags.`verdict`"]})
+"""A saved view of the run list."""
+TAGS = {VIEW_TAG: VIEW, "mlflow.experimentKind": "custom_model_development"}
 
 
 class Experiment:
@@ -18,7 +27,7 @@ class Experiment:
         with store.creating():
             self.client = MlflowClient(store.uri, store.uri)
             found = self.client.get_experiment_by_name(name)
-            self.id = found.experiment_id if found else self.client.create_experiment(name, store.artifact_folder)
+            self.id = found.experiment_id if found else self.client.create_experiment(name, store.artifact_folder, TAGS)
 
     def open(self, name: str, run_id: str | None = None, tags: Mapping[str, str] | None = None) -> TrackedRun:
         """Goes on with that run if the store has it, and otherwise starts one."""

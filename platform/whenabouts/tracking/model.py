@@ -15,7 +15,7 @@ from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 import whenabouts
 from whenabouts.io.location import Location
 from whenabouts.runs.saved_model import FILES, SavedModel
-from whenabouts.tracking.summary import as_text
+from whenabouts.tracking.summary import as_block
 
 ARTIFACT = "model"  # So that runs:/RUN_ID/model loads it, whatever its name.
 NEEDED = [
@@ -56,7 +56,7 @@ def register(client: Any, name: str, model_id: str) -> None:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
     if all(each.name != name for each in client.search_model_versions(f"run_id = '{model.source_run_id}'")):
-        about = model.tags.get("mlflow.note.content")
+        about = model.tags.get("mlflow.note.content", "").replace("models:/NAME/VERSION", f"models:/{name}/latest")
         client.create_model_version(
             name, f"models:/{model_id}", model.source_run_id, description=about, model_id=model_id
         )
@@ -67,7 +67,7 @@ def usage(saved: SavedModel) -> str:
     source = (
         str(saved.origin)
         if saved.origin
-        else f"features like those in {' and '.join(saved.streams) or 'data.features'}"
+        else f"of the kind that it was trained on, from {' and '.join(saved.streams) or 'data.features'}"
     )
     timing = f"one for each {step:g} s" if step else "which share the duration evenly"
     row = {"query": EXAMPLE_SENTENCE, "duration": 30, "features": "FEATURES"}
@@ -79,9 +79,12 @@ def usage(saved: SavedModel) -> str:
         f"          {source}",
         "",
         "mlflow models serve -m models:/NAME/VERSION -p 5001",
-        f"curl 127.0.0.1:5001/invocations --json '{request}'",
+        "curl 127.0.0.1:5001/invocations --json \\",
+        f"  '{request}'",
     ]
-    return f"For each row it gives the best moment's `start` and `end` in seconds, and its `score`.\n\n{as_text(lines)}"
+    return (
+        f"For each row it gives the best moment's `start` and `end` in seconds, and its `score`.\n\n{as_block(lines)}"
+    )
 
 
 def _package(folder: Location, saved: SavedModel, record: Model, scratch: Path) -> str:

@@ -1,8 +1,8 @@
 """What MLflow shows first of a run: its name, tags, description and the few figures that decide."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
 from whenabouts.io.location import listed
 from whenabouts.runs.folder import Result, mean_metrics
@@ -65,8 +65,8 @@ class Summary:
         return {f"{HEADLINE}/{name}": value for name, value in figures.items()} | counts
 
 
-def description(results: list[Result]) -> str:
-    """In Markdown: the verdict, the scores beside their controls, and the notes."""
+def description(results: list[Result], about: str = "") -> str:
+    """In Markdown: the verdict, then `about`, the scores beside their controls, and the notes."""
     metrics = mean_metrics(results)
     rows = [
         [label, *(f"{metrics[f'{part}.{name}']:.1f}" for name in COLUMNS)]
@@ -76,15 +76,22 @@ def description(results: list[Result]) -> str:
     seeds = f" Scores are means of {len(results)} seeds." if len(results) > 1 else ""
     notes = list(dict.fromkeys(note for result in results for note in result["notes"]))
     return "\n\n".join(
-        filter(None, [f"**{Verdict.of_all(results)}**{seeds}", table(["", *COLUMNS], rows), as_text(notes)])
+        filter(None, [f"**{Verdict.of_all(results)}**{seeds}", about, table(["", *COLUMNS], rows), as_text(notes)])
     )
 
 
-def table(header: list[str], rows: list[list[Any]]) -> str:
-    lines = [header, ["---"] * len(header), *rows] if rows else []
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+def table(header: list[str], rows: list[list[str]]) -> str:
+    """In a code block, since MLflow draws Markdown's tables with no space between the columns."""
+    width = max((len(row[0]) for row in rows), default=0)
+    lines = [row[0].ljust(width) + "".join(cell.rjust(11) for cell in row[1:]) for row in [header, *rows]]
+    return as_block(lines) if rows else ""
+
+
+def as_block(lines: list[str]) -> str:
+    return "\n".join(f"    {line}" for line in "\n".join(lines).splitlines())
 
 
 def as_text(notes: list[str]) -> str:
-    """A code block, which keeps users' text from being read as Markdown."""
-    return "\n".join(f"    {line}" for line in "\n".join(notes).splitlines())
+    """Each line as a code span, which keeps users' text from being read as Markdown, and wraps."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", "".join(notes))), default=0))
+    return "\n\n".join(f"{fence} {line} {fence}" for line in "\n".join(notes).splitlines() if line.strip())

@@ -4,16 +4,12 @@ import os
 import socket
 import subprocess
 import sys
-from urllib.parse import urlencode
 
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.core.progress import log
 from whenabouts.tracking.store import Store
-from whenabouts.tracking.summary import FIGURES, HEADLINE
 
 LOOPBACK = "127.0.0.1"
-COLUMNS = [f"metrics.`{HEADLINE}/{name}`" for name in (*FIGURES, "labelling_hours")] + ["tags.`verdict`"]
-VIEW = urlencode({"selectedColumns": ",".join(COLUMNS)}, safe=",/")
 MOST_LINKS = 5
 
 
@@ -36,8 +32,8 @@ def ui(*, port: int = 5000, uri: str | None = None) -> None:
     log.info("Serving %s at http://%s:%d in a few seconds. Ctrl-C stops it.", store, LOOPBACK, port)
     server = subprocess.Popen(command, env={"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"} | os.environ)
     try:
-        for name, experiment in _experiments(store).items():
-            log.info("The runs of %s: http://%s:%d/#/experiments/%s/runs?%s", name, LOOPBACK, port, experiment, VIEW)
+        for name, path in _views(store).items():
+            log.info("The runs of %s: http://%s:%d/%s", name, LOOPBACK, port, path)
         if server.wait():
             raise WhenaboutsError(f"MLflow's server stopped with status {server.returncode}.")
     finally:
@@ -45,10 +41,16 @@ def ui(*, port: int = 5000, uri: str | None = None) -> None:
         server.wait()
 
 
-def _experiments(store: Store) -> dict[str, str]:
-    """The ids of the latest, by name."""
+def _views(store: Store) -> dict[str, str]:
+    """The path of each recent experiment's runs, with the columns that decide."""
     from mlflow import MlflowClient
 
+    from whenabouts.tracking.experiment import VIEW, VIEW_KEY, VIEW_TAG
+
     with store.reached():
-        found = MlflowClient(store.uri).search_experiments(max_results=MOST_LINKS, filter_string="name != 'Default'")
-    return {each.name: each.experiment_id for each in found}
+        client = MlflowClient(store.uri)
+        found = client.search_experiments(max_results=MOST_LINKS, filter_string="name != 'Default'")
+        for experiment in (each for each in found if VIEW_TAG not in each.tags):
+            client.set_experiment_tag(experiment.experiment_id, VIEW_TAG, VIEW)
+    query = f"viewStateShareKey={VIEW_KEY}&workflowType=machine_learning"
+    return {each.name: f"#/experiments/{each.experiment_id}/runs?{query}" for each in found}

@@ -71,10 +71,12 @@ def _rows(space: Space, trials: list[Trial], results: dict[int, list[Result]], c
         shown = {
             SHORT_NAMES.get(k, k): v for k, v in row.items() if not k.endswith(("_low", "_high", "beats_controls"))
         }
+        for key in [key for key in shown if key.endswith(".std")]:
+            if (spread := shown.pop(key)) is not None:
+                shown[key.removesuffix(".std")] = f"{row[key.removesuffix('.std')]:.1f} ± {spread:.1f}"
+        first = {"trial": trial.number, "status": trial.status, "verdict": own and Verdict.of_all(own).short}
         note = shown.pop("note")
-        rows.append(
-            shown | {"hours": own and _hours(own, cost), "verdict": own and Verdict.of_all(own).short, "note": note}
-        )
+        rows.append(first | shown | {"hours": own and _hours(own, cost), "note": note})
     return [{key: row[key] for key in row if any(each[key] not in (None, "") for each in rows)} for row in rows]
 
 

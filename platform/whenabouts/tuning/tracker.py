@@ -83,9 +83,9 @@ class CampaignTracker:
         chosen = scrubbed(self.cells[winner.cell].columns | winner.values)
         self.parent.tag(summary.tags | {"verdict": page["verdict"].short, "best_trial": str(winner.number)})
         self.parent.datasets(summary.settings, self.folder.state()["fingerprints"])
-        settings = as_text([f"{key}={value}" for key, value in chosen.items()])
-        heading = f"The best is trial {winner.number}, with `{objective}` {winner.objective:.1f}:"
-        self.parent.describe("\n\n".join([heading, settings, description(results)]))
+        settings = as_text([", ".join(f"{key}={value}" for key, value in chosen.items())])
+        about = f"The best is trial {winner.number}, with `{objective}` {winner.objective:.1f}: {settings}"
+        self.parent.describe(description(results, about))
         self.parent.model(run, summary)
         self.parent.register(self.plan.first().tracking.register_as)
         metrics = {f"best.{objective}": winner.objective, "best.trial": winner.number}
