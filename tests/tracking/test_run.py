@@ -42,8 +42,8 @@ def test_a_run_can_be_judged_from_its_page(trained):
         verdict.short,
     )
     assert tags["mlflow.note.content"].startswith(f"**{verdict}**")
-    assert min(run.data.metrics).startswith("0_summary/")
-    assert run.data.metrics["0_summary/labelling_hours"] == pytest.approx((48 * 3 + 12 * 10) / 3600)
+    assert min(run.data.metrics).startswith("0/")
+    assert run.data.metrics["0/label_hours"] == round((48 * 3 + 12 * 10) / 3600, 2)
     assert "system/cpu_utilization_percentage" in run.data.metrics
     assert {each.tags[0].value for each in run.inputs.dataset_inputs} == {
         "training",

@@ -15,7 +15,7 @@ from whenabouts.tracking.summary import FIGURES, HEADLINE
 
 VIEW_KEY = "whenabouts"
 VIEW_TAG = f"mlflow.sharedViewState.{VIEW_KEY}"
-_FIGURES = [f"metrics.`{HEADLINE}/{name}`" for name in (*FIGURES, "labelling_hours")]
+_FIGURES = [f"metrics.`{HEADLINE}/{name}`" for name in (*FIGURES, "label_hours")]
 VIEW = json.dumps({"selectedColumns": [*_FIGURES, "tags.`budget`", "tags.`verdict`"]})
 """A saved view of the run list."""
 TAGS = {VIEW_TAG: VIEW, "mlflow.experimentKind": "custom_model_development"}

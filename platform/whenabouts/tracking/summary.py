@@ -10,12 +10,12 @@ from whenabouts.runs.notes import budget_in_words
 from whenabouts.runs.settings import Flat, Settings
 from whenabouts.runs.verdict import CONTROLS, Verdict
 
-HEADLINE = "0_summary"  # MLflow sorts metrics by name, and groups their charts by what precedes a slash.
+HEADLINE = "0"  # MLflow sorts metrics by name, and groups their charts by what precedes a slash.
 FIGURES = {
     "val_mIoU": "val.mIoU",
     "test_mIoU": "test.mIoU",
-    "constant_mIoU": "controls.constant.mIoU",
-    "pseudo_labels_mIoU": "pseudo_labels.mIoU",
+    "constant": "controls.constant.mIoU",
+    "pseudo_mIoU": "pseudo_labels.mIoU",
 }
 ROWS = {
     "Validation": "val",
@@ -60,9 +60,9 @@ class Summary:
     def headline(self, metrics: dict[str, float]) -> dict[str, float]:
         """The figures to choose by, and the counts under names that no setting has."""
         figures = {name: metrics[key] for name, key in FIGURES.items() if key in metrics}
-        figures["labelling_hours"] = self.settings.cost.hours(self.labels)
+        figures["label_hours"] = self.settings.cost.hours(self.labels)
         counts = {f"label_counts.{kind}": count for kind, count in self.labels.items()}
-        return {f"{HEADLINE}/{name}": value for name, value in figures.items()} | counts
+        return {f"{HEADLINE}/{name}": round(value, 2) for name, value in figures.items()} | counts
 
 
 def description(results: list[Result], about: str = "") -> str:
