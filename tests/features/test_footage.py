@@ -140,3 +140,14 @@ def test_extraction_goes_on_past_bad_files_and_reads_stills(tmp_path):
     assert "1 damaged frames" in check_data(tmp_path / "labels.csv", tmp_path / "features")["warnings"][0]
     with pytest.raises(InputError, match="--fps"):
         extract(stills, tmp_path / "other")
+
+
+def test_a_picture_that_pauses_while_the_sound_goes_on_keeps_its_times(tmp_path):
+    frames = steady(1) | {14 + time: 100 for time in steady(1)}
+    assert shades(write_video(tmp_path / "v.ts", frames, sound=15))[0][12:15] == [0, 0, 100]
+
+
+def test_stills_of_16_bits_keep_their_shades(tmp_path):
+    for number, shade in enumerate([2000, 60_000]):
+        Image.fromarray(np.full((8, 8), shade, np.uint16)).save(tmp_path / f"{number}.png")
+    assert [np.asarray(image)[0, 0, 0] for image in Stills(Location.of(tmp_path), 1).steps(1.0)] == [7, 234]

@@ -9,6 +9,7 @@ import torch
 
 import whenabouts
 from helpers import cli, fitted, read_jsonl
+from whenabouts.features.layout import FeatureLayout
 from whenabouts.features.source import Features
 from whenabouts.features.timing import Timing, resample
 from whenabouts.io.location import Location
@@ -168,3 +169,11 @@ def test_other_features_of_the_same_width_are_doubted_in_the_predictions(change,
         )
     whenabouts.predict(trained, data["data.test"], tmp_path, tmp_path / "answers.jsonl")
     assert "are unlike those" in read_jsonl(tmp_path / "answers.jsonl")[0]["notes"][0]
+
+
+def test_a_like_name_gets_no_other_videos_features_and_a_mistyped_suffix_drops_no_stream(tmp_path):
+    for name in ("काम", "take12", "a_rgb", "a_flow"):
+        np.save(tmp_path / f"{name}.npy", ARRAY)
+    assert not any(map(Features(tmp_path, Timing()).has, ["कम", "take1(2)"]))
+    with pytest.raises(whenabouts.InputError, match="ends in _flw"):
+        Features(tmp_path, Timing(), FeatureLayout(suffixes=("_rgb", "_flw")))

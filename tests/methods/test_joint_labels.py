@@ -51,16 +51,14 @@ def test_clicks_alone_tell_length_and_overlap_and_beat_both_controls(gap, overla
     assert found.length == pytest.approx(13, rel=0.4)
     assert found.exclusion < 0.35 if overlapping else found.exclusion > 0.65
     ours = scorer.hidden.scores(JointLabeller(task).labels_and_draws(4)[:, 0])["mIoU"]
-    controls = scorer.controls(task.train, task.val)
+    controls = controls_of(scorer, task)
     assert ours > 10 + max(controls[f"{name}_pseudo_labels"]["mIoU"] for name in ("window", "midpoint"))
 
 
 def test_with_useless_features_neighbours_still_bring_it_near_the_midpoints(tmp_path):
     task, scorer = footage(tmp_path, 1, signal=0.0)
     ours = scorer.hidden.scores(JointLabeller(task).labels_and_draws(4)[:, 0])["mIoU"]
-    controls = scorer.controls(
-        task.train, task.val
-    )  # Moments here are back to back, which is the midpoints' best case.
+    controls = controls_of(scorer, task)  # Moments here are back to back, which is the midpoints' best case.
     assert ours > max(controls["midpoint_pseudo_labels"]["mIoU"] - 5, controls["window_pseudo_labels"]["mIoU"] + 10)
 
 
@@ -82,3 +80,9 @@ def test_with_no_span_long_moments_are_allowed_only_where_centring_could_hide_th
     chain = Chain(FootageStatistics(8.0, exclusion, 0.3, 0.1))
     chain.allow_long_moments(steps)
     assert (chain.length_2L[0, -1] - chain.length_2L[0, 0] > 0.1) == is_raised
+
+
+def controls_of(scorer, task):
+    return scorer.against_controls(task.train, task.val, None, torch.zeros(len(scorer.headline.queries), 1, 3), None)[
+        "controls"
+    ]

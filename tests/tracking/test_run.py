@@ -12,9 +12,14 @@ import pytest
 from helpers import PROGRAM, QUICK, Process, cli, free_port, is_gone, mlflow_client, wait_until
 from servers import answers
 from whenabouts import read_rows, train
+from whenabouts.io.location import Location
 from whenabouts.labels.writers import write_rows
+from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.verdict import Verdict
+from whenabouts.tracking.experiment import Experiment
 from whenabouts.tracking.model import NEEDED
+from whenabouts.tracking.store import Store
+from whenabouts.tracking.summary import Summary
 
 
 def test_mlflow_has_the_settings_curves_scores_and_files(trained):
@@ -90,6 +95,13 @@ def test_a_run_on_real_clicks_logs_that_budget_and_its_registered_model_can_be_c
     for uri in ("models:/kitchen/1", f"runs:/{run_id}/model"):
         model = pyfunc.load_model(uri)
         assert 0 < model.predict(model.input_example.assign(duration=30))["end"][0] <= 30
+
+
+def test_a_better_model_of_one_run_becomes_a_new_version(trained, stored):
+    tracked, folders = Experiment(Store(), "whenabouts").open("campaign"), [trained, trained, stored / "format_1"]
+    for folder in (RunFolder(Location.of(each)) for each in folders):
+        tracked.model(folder, Summary(folder.settings(), folder.result()["labels"]), "best")
+    assert (tracked.failure, len(mlflow_client().search_model_versions("name = 'best'"))) == (None, 2)
 
 
 def test_a_logged_model_requires_every_package_that_its_code_imports():

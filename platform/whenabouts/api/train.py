@@ -54,7 +54,8 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
             from whenabouts.reports.artifacts import run_artifacts
 
             tracked.finish_run(folder, summary, run_artifacts(folder))
-        tracked.register(settings.tracking.register_as)
+        if settings.tracking.register_as and tracked.failure is None:
+            tracked.model(folder, summary, settings.tracking.register_as)
     tracked.raise_failure(f"The run is finished and whole in {folder.location}.")
     return folder.result()
 

@@ -1,6 +1,7 @@
 """A search campaign, from a space and a job to a campaign folder and its MLflow runs."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from whenabouts.cluster.resources import refuse_too_many_workers
@@ -9,6 +10,7 @@ from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.io.location import Location, PathLike
 from whenabouts.io.lock import locked
 from whenabouts.runs.settings import Flat, Overrides
+from whenabouts.runs.verdict import Verdict
 from whenabouts.tuning.folder import CampaignFolder, best, table
 from whenabouts.tuning.plan import Plan
 
@@ -55,4 +57,8 @@ def tune(
                 raise WhenaboutsError(f"No trial in {folder.location} finished. The first says: {ended[0].note}")
             tracker.finish(ended)
     tracker.parent.raise_failure(f"The campaign is finished and whole in {folder.location}.")
-    return table(plan.space, [winner for winner in winners if winner])
+    # A trial of format 1 has no verdict on record.
+    judged = [
+        replace(each, beats_controls=Verdict.of_all(folder.results(each)).beats_controls) for each in winners if each
+    ]
+    return table(plan.space, judged)

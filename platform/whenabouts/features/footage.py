@@ -121,8 +121,10 @@ class Footage:
             if is_short_of(stated, found := max(self.duration, playback.end), usual):
                 raise InputError(f"{self.file} is cut off: it has {found:.1f} s of its {stated:.1f} s.")
             self._note_faults(damaged, count, ends_abruptly(playback, self.file), usual)
-            if self.duration + SOUND_SLACK_SECONDS < playback.end <= MOST_SECONDS:  # A player holds the last picture.
-                self.duration = playback.end
+            if (
+                self.duration + SOUND_SLACK_SECONDS < playback.shown_end <= MOST_SECONDS
+            ):  # A player holds the last picture.
+                self.duration = playback.shown_end
 
     def _note_faults(self, damaged: list[float], count: int, is_abrupt: bool, frame_seconds: float) -> None:
         if len(damaged) > count:

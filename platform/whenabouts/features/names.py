@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from whenabouts.core.errors import InputError, some_of
-from whenabouts.core.spellings import Spellings, loose_parts
+from whenabouts.core.spellings import Spellings, as_uploaded, file_name
 from whenabouts.features.containers import Container, SeveralArraysError
 
 STREAMS = ("_rgb", "_opt", "_flow")
@@ -36,10 +36,10 @@ class VideoNames:
 
     def with_suffix_of(self, videos: list[str], key: str | None, where: str) -> "VideoNames":
         """For ids of which none is found: with the one suffix that their arrays of features have, if there is one."""
-        ids, examples, counts = {loose_parts(video)[-1] for video in videos[:SAMPLED_VIDEOS]}, {}, Counter[str]()
+        ids, examples, counts = {file_name(video) for video in videos[:SAMPLED_VIDEOS]}, {}, Counter[str]()
         for name in self.container.names:
             for cut in (found.start() for found in _BREAK.finditer(name)):
-                if name[:cut] and loose_parts(name[:cut])[-1] in ids:
+                if name[:cut] and {file_name(name[:cut]), as_uploaded(file_name(name[:cut]))} & ids:
                     counts[name[cut:]] += 1
                     examples[name[cut:]] = name
         if counts and all(map(_WINDOW.fullmatch, counts)):

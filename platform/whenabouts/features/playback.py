@@ -22,8 +22,8 @@ class Playback:
         self.container = container
         self.origin = max(0.0, (container.start_time or 0) / av.time_base)
         self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
-        self.end = 0.0
-        """Of the latest packet so far, of any track."""
+        self.end = self.shown_end = 0.0
+        """Of the latest packet so far: of any track, and of sound or picture."""
 
     def packets(self, stream: Any, seek: float = 0.0) -> Iterator[Any]:
         """One track's packets, from a key frame at or before `seek`. The last one is empty, and drains a decoder."""
@@ -53,13 +53,20 @@ class Playback:
             track = packet.stream.index
             if self.may_jump and packet.dts is not None:
                 gap = packet.dts + offsets[track] - expected.get(track, packet.dts)
-                if not -LONGEST_STEP_BACK_SECONDS <= gap * packet.time_base <= LONGEST_GAP_SECONDS:
+                # A track that pauses while another goes on has not jumped.
+                lead = float((packet.dts + offsets[track]) * packet.time_base) - self.origin - self.end
+                if (
+                    gap * packet.time_base < -LONGEST_STEP_BACK_SECONDS
+                    or min(gap * packet.time_base, lead) > LONGEST_GAP_SECONDS
+                ):
                     offsets[track] -= gap
                 packet.dts += offsets[track]
                 packet.pts = None if packet.pts is None else packet.pts + offsets[track]
                 expected[track] = packet.dts + (packet.duration or 0)
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-                self.end = max(self.end, float((stamp + (packet.duration or 0)) * packet.time_base) - self.origin)
+                end = float((stamp + (packet.duration or 0)) * packet.time_base) - self.origin
+                self.end = max(self.end, end)
+                self.shown_end = max(self.shown_end, end * (packet.stream.type in ("audio", "video")))
             yield packet
 
 

@@ -29,6 +29,9 @@ class Features:
         self.locations, self.layout = [Location.of(path) for path in listed(paths)], layout or FeatureLayout()
         self.name = " and ".join(map(str, self.locations))
         self._names = [VideoNames(open_container(location), self.layout.suffixes) for location in self.locations]
+        used = {suffix for names in self._names for suffix in names.suffixes}
+        if used and (unused := [suffix for suffix in self.layout.suffixes if suffix not in used]):
+            raise InputError(f"{self.name} has no array whose name ends in {unused[0]}. Check data.feature_suffix.")
         self._extracted_as = Origin.read(self.locations[0])
         self.origin = self._extracted_as if len(self.locations) == 1 else None
         """Set where `extract` made all of each vector, which then shares its space with sentences."""

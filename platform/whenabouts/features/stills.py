@@ -66,7 +66,10 @@ class Stills(Footage):
 
     def _image(self, frame: Any) -> Any:
         try:
-            image = ImageOps.exif_transpose(Image.open(io.BytesIO((self.file / frame).read_bytes()))).convert("RGB")
+            image = ImageOps.exif_transpose(Image.open(io.BytesIO((self.file / frame).read_bytes())))
+            if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8.
+                image = image.convert("I").point(lambda value: value / 256)
+            image = image.convert("RGB")
         except (OSError, Image.DecompressionBombError) as error:
             raise InputError(f"{self.file / frame} cannot be decoded. Remove or replace it.") from error
         image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))

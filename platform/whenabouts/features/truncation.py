@@ -9,6 +9,7 @@ from whenabouts.io.location import Location
 MISSING_SECONDS, MISSING_SHARE = 0.5, 0.01
 STATE_THEIR_LENGTH = {"mov", "matroska", "avi", "flv", "asf", "mxf"}
 BLOCK_BYTES = {"mpegts": (188, 192, 204), "mpeg": (2048, 2324, 2352), "dv": (120_000, 144_000)}
+UNKNOWN_FRAMES = 2**30  # What an AVI states that was written to a pipe.
 OGG_PAGE_BYTES, OGG_LAST_PAGE = 65_307, 0x04
 
 
@@ -20,9 +21,9 @@ def stated_end(playback: Playback, stream: Any) -> float | None:
     if (kind := _kind(playback)) not in STATE_THEIR_LENGTH:
         return None
     if kind == "avi" and stream.frames:  # FFmpeg scales an AVI's duration to the bytes that are left.
-        return float(stream.frames * stream.time_base)
+        return float(stream.frames * stream.time_base) if stream.frames < UNKNOWN_FRAMES else None
     seconds = (container.duration or 0) / av.time_base
-    return seconds - (0 if kind == "mov" else playback.origin) if seconds else None
+    return seconds - playback.origin if seconds > playback.origin else None  # Some count from the clock's own zero.
 
 
 def is_short_of(stated: float | None, found: float, frame_seconds: float) -> bool:

@@ -92,6 +92,7 @@ def bars(title: str, x: str, values: Mapping[str, float]) -> Chart:
     drawn = axes.barh(np.arange(len(values)), list(values.values()), color=BLUE, tick_label=list(map(_short, values)))
     axes.bar_label(drawn, fmt="%.3g", padding=3)
     axes.margins(x=0.15)
+    axes.figure.set_layout_engine("constrained")  # The names may be long.
     axes.invert_yaxis()
     return _chart(axes)
 
@@ -110,7 +111,10 @@ def forecasts(title: str, x: str, y: str, curves: Mapping[str, tuple[Columns, Co
 
 
 def _axes(title: str, x: str, y: str, size: tuple[float, float] = SIZE) -> Any:
-    return Figure(size, layout="constrained").add_subplot(title=_short(title), xlabel=x, ylabel=y)
+    """With fixed margins, since fitting them would draw the chart twice."""
+    figure = Figure(size)
+    figure.subplots_adjust(left=0.7 / size[0], right=0.97, bottom=0.5 / size[1], top=1 - 0.3 / size[1])
+    return figure.add_subplot(title=_short(title), xlabel=x, ylabel=y)
 
 
 def _short(text: str) -> str:

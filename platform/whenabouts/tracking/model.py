@@ -1,8 +1,10 @@
 """A trained model as an MLflow model, which can be registered, served and loaded without this package."""
 
+import hashlib
 import json
 import re
 import tempfile
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 import whenabouts
 from whenabouts.io.location import Location
-from whenabouts.runs.saved_model import FILES, SavedModel
+from whenabouts.runs.saved_model import FILES, WEIGHTS, SavedModel
 from whenabouts.tracking.summary import as_block
 
 ARTIFACT = "model"  # So that runs:/RUN_ID/model loads it, whatever its name.
@@ -29,13 +31,15 @@ SIGNATURE = ModelSignature(
     ),
     Schema([ColSpec("double", name) for name in ("start", "end", "score")]),
 )
+LOADER = Path(__file__).with_name("whenabouts_loader.py")
+WEIGHTS_TAG = "whenabouts.weights"
 EXAMPLE_SENTENCE = "someone opens the door"
 
 
 def log_model(client: Any, experiment_id: str, run_id: str, folder: Location, name: str, about: str) -> str:
     """Returns the model's id. `about` is Markdown for its page, which also says how to call it."""
     saved = SavedModel.read(folder)
-    tags = {"mlflow.note.content": f"{usage(saved)}\n\n{about}"[:5000]}
+    tags = {"mlflow.note.content": f"{usage(saved)}\n\n{about}"[:5000], WEIGHTS_TAG: weights_digest(folder)}
     logged = client.create_logged_model(experiment_id, re.sub(r"[^\w+=-]+", "-", name).strip("-")[:200], run_id, tags)
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as scratch:
         record = Model(artifact_path=logged.artifact_location, run_id=run_id, model_id=logged.model_id)
@@ -47,6 +51,10 @@ def log_model(client: Any, experiment_id: str, run_id: str, folder: Location, na
     return logged.model_id
 
 
+def weights_digest(folder: Location) -> str:
+    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()[:24]
+
+
 def register(client: Any, name: str, model_id: str) -> None:
     """Adds the model as a new version, unless it is one already."""
     model = client.get_logged_model(model_id)
@@ -55,7 +63,10 @@ def register(client: Any, name: str, model_id: str) -> None:
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":
             raise
-    if all(each.name != name for each in client.search_model_versions(f"run_id = '{model.source_run_id}'")):
+    if all(
+        (each.name, each.source) != (name, f"models:/{model_id}")
+        for each in client.search_model_versions(f"run_id = '{model.source_run_id}'")
+    ):
         about = model.tags.get("mlflow.note.content", "").replace("models:/NAME/VERSION", f"models:/{name}/latest")
         client.create_model_version(
             name, f"models:/{model_id}", model.source_run_id, description=about, model_id=model_id
@@ -98,9 +109,9 @@ def _package(folder: Location, saved: SavedModel, record: Model, scratch: Path) 
     needed = NEEDED + ["sentencepiece"] * bool(saved.origin)
     pyfunc.save_model(
         str(packaged),
-        loader_module="whenabouts.tracking.served",
+        loader_module=LOADER.stem,
         data_path=str(data),
-        code_paths=[str(Path(whenabouts.__file__).parent)],
+        code_paths=[str(LOADER), str(_zipped_package(scratch))],
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
         mlflow_model=record,
         signature=SIGNATURE,
@@ -110,6 +121,16 @@ def _package(folder: Location, saved: SavedModel, record: Model, scratch: Path) 
     for compiled in packaged.rglob("*.pyc"):
         compiled.unlink()
     return str(packaged)
+
+
+def _zipped_package(folder: Path) -> Path:
+    package = Path(whenabouts.__file__).parent
+    with zipfile.ZipFile(
+        file := folder / "whenabouts.zip", "w", zipfile.ZIP_DEFLATED, strict_timestamps=False
+    ) as archive:
+        for source in sorted(package.rglob("*.py")):
+            archive.write(source, source.relative_to(package.parent))
+    return file
 
 
 def _example(width: int, step_seconds: float) -> Any:

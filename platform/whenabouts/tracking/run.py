@@ -21,7 +21,7 @@ from whenabouts.runs.folder import Result, RunFolder
 from whenabouts.runs.settings import Settings, flatten
 from whenabouts.runs.verdict import Verdict
 from whenabouts.tracking.datasets import dataset_inputs
-from whenabouts.tracking.model import log_model, register
+from whenabouts.tracking.model import WEIGHTS_TAG, log_model, register, weights_digest
 from whenabouts.tracking.store import Store, TrackingError
 from whenabouts.tracking.summary import Summary, as_text, description
 from whenabouts.tracking.system import SystemMetrics
@@ -49,7 +49,7 @@ class TrackedRun:
         self._system: SystemMetrics | None = None
         self._sent = {name.removesuffix("/epoch"): last for name, last in run.data.metrics.items() if "/epoch" in name}
         self._waiting: list[Epoch] = []
-        self._retry_at = 0.0
+        self._retry_at, self._is_sending = 0.0, False
 
     def __enter__(self) -> Self:
         if self._params:
@@ -137,28 +137,31 @@ class TrackedRun:
 
     def finish_run(self, folder: RunFolder, summary: Summary, extras: Mapping[str, bytes]) -> None:
         """Sends whatever MLflow still lacks of a finished run. `extras` are further artifacts, by their paths."""
-        self.introduce(summary, folder.state()["fingerprints"])
         self.catch_up([*(history := folder.history()), *final_curves([history])])
-        self.conclude([folder.result()])
-        self.model(folder, summary)
-        if self.failure is None:
+        with self.sending():
+            self.introduce(summary, folder.state()["fingerprints"])
+            self.conclude([folder.result()])
+            self.model(folder, summary)
             self.finish(folder.metrics() | summary.headline(folder.metrics()), folder.own_files(), extras=extras)
 
     def catch_up(self, epochs: list[Epoch]) -> None:
         """Queues the epochs that the store lacks, to go with the next message."""
         self._waiting += epochs
 
-    def model(self, folder: RunFolder, summary: Summary) -> None:
-        name = summary.name(self._name.partition(": ")[0])
+    def model(self, folder: RunFolder, summary: Summary, register_as: str | None = None) -> None:
+        """Logs the folder's model unless this run has it, and registers it if given a name."""
         with self.sending():
-            about = description([folder.result()])
-            self._model_ids.append(log_model(self.client, self.experiment_id, self.id, folder.location, name, about))
-
-    def register(self, name: str | None) -> None:
-        if name and self._model_ids and self.failure is None:
-            with self.sending():
-                register(self.client, name, self._model_ids[-1])
-                log.info("The model is in MLflow's registry as %s.", name)
+            digest = weights_digest(folder.location)
+            logged = (
+                each for each in self._model_ids if self.client.get_logged_model(each).tags.get(WEIGHTS_TAG) == digest
+            )
+            if (model_id := next(logged, None)) is None:
+                name, about = summary.name(self._name.partition(": ")[0]), description([folder.result()])
+                model_id = log_model(self.client, self.experiment_id, self.id, folder.location, name, about)
+                self._model_ids.append(model_id)
+            if register_as:
+                register(self.client, register_as, model_id)
+                log.info("The model is in MLflow's registry as %s.", register_as)
 
     def finish(
         self,
@@ -200,7 +203,11 @@ class TrackedRun:
 
     @contextmanager
     def sending(self) -> Iterator[None]:
-        """A block that talks to the store. A failure to reach it is noted, and not raised."""
+        """A block that talks to the store. A failure to reach it ends the outermost block, and is noted, not raised."""
+        if self._is_sending:
+            yield
+            return
+        self._is_sending = True
         try:
             with self.store.reached():
                 yield
@@ -210,6 +217,8 @@ class TrackedRun:
             self.failure, self._retry_at = error, time.monotonic() + RETRY_SECONDS
         else:
             self.failure, self._retry_at = None, 0.0
+        finally:
+            self._is_sending = False
 
 
 def final_curves(histories: list[list[Epoch]]) -> list[Epoch]:

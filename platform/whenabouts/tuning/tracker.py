@@ -8,7 +8,7 @@ from whenabouts.engine.history import Epoch
 from whenabouts.io.uris import scrubbed
 from whenabouts.reports.artifacts import PAGE, as_images, as_table
 from whenabouts.reports.page import render
-from whenabouts.runs.folder import mean_metrics
+from whenabouts.runs.folder import RunFolder, mean_metrics
 from whenabouts.runs.settings import flatten
 from whenabouts.tracking.experiment import Experiment
 from whenabouts.tracking.run import Status, TrackedRun, final_curves
@@ -51,6 +51,11 @@ class CampaignTracker:
         runs = [run for run in self.folder.runs(trial.number) if run.is_finished]
         for run in runs:
             child.catch_up([self._named(epoch, run.settings().seed) for epoch in run.history()])
+        with child.sending():
+            self._conclude(child, trial, runs)
+        del self._running[trial.number]
+
+    def _conclude(self, child: TrackedRun, trial: Trial, runs: list[RunFolder]) -> None:
         metrics: dict[str, Any] = {"objective": trial.objective}
         if trial.status == "finished":
             results = [run.result() for run in runs]
@@ -63,7 +68,6 @@ class CampaignTracker:
         child.tag({OUTCOME: trial.status, "whenabouts.note": trial.note})
         files = runs[0].own_files() if runs else [self.folder.of_trial(trial.number) / TRIAL]
         child.finish(metrics, files, STATUSES[trial.status])
-        del self._running[trial.number]
 
     def finish(self, trials: list[Trial]) -> None:
         """Ends the parent run, and completes the children that a kill or a lost server left behind."""
@@ -81,20 +85,18 @@ class CampaignTracker:
         run, results, page = self.folder.runs(winner.number)[0], self.folder.results(winner), campaign_page(self.folder)
         summary, objective = Summary(run.settings(), results[0]["labels"]), self.plan.space.objective
         chosen = scrubbed(self.cells[winner.cell].columns | winner.values)
-        self.parent.tag(summary.tags | {"verdict": page["verdict"].short, "best_trial": str(winner.number)})
-        self.parent.datasets(summary.settings, self.folder.state()["fingerprints"])
         settings = as_text([", ".join(f"{key}={value}" for key, value in chosen.items())])
         about = f"The best is trial {winner.number}, with `{objective}` {winner.objective:.1f}: {settings}"
-        self.parent.describe(description(results, about))
-        self.parent.model(run, summary)
-        self.parent.register(self.plan.first().tracking.register_as)
         metrics = {f"best.{objective}": winner.objective, "best.trial": winner.number}
         extras = {PAGE: render("campaign", page).encode(), "trials.json": as_table(page["tables"]["Every trial"])}
-        if self.parent.failure is None:
+        extras |= as_images(page["charts"])
+        with self.parent.sending():
+            self.parent.tag(summary.tags | {"verdict": page["verdict"].short, "best_trial": str(winner.number)})
+            self.parent.datasets(summary.settings, self.folder.state()["fingerprints"])
+            self.parent.describe(description(results, about))
+            self.parent.model(run, summary, self.plan.first().tracking.register_as)
             self.parent.finish(
-                metrics | summary.headline(mean_metrics(results)),
-                self.folder.own_files(),
-                extras=extras | as_images(page["charts"]),
+                metrics | summary.headline(mean_metrics(results)), self.folder.own_files(), extras=extras
             )
 
     def _child(self, trial: Trial) -> TrackedRun | None:

@@ -102,7 +102,7 @@ class Discriminant(nn.Module):
 
 def _scaled(query_BE: Tensor, covariance_EE: Tensor) -> Tensor:
     """To a variance of 1. With a covariance for each fold, the result has the folds in front."""
-    with torch.autocast(query_BE.device.type, enabled=False):
+    with torch.autocast("cuda" if query_BE.is_cuda else "cpu", enabled=False):
         query_BE = query_BE.float()
         variance_B1 = ((query_BE @ covariance_EE) * query_BE).sum(-1, keepdim=True)
     return query_BE * variance_B1.clamp(min=TINY).rsqrt() * (variance_B1 > TINY)
