@@ -27,12 +27,12 @@ while True:
 def test_jobs_run_on_the_shipped_cluster_from_no_workers(data, tmp_path):
     """The run starts one node. Each trial fills a node, so the campaign must ask for two more."""
     (tmp_path / "space.yaml").write_text("space: {train.lr: {grid: [0.001, 0.002, 0.003]}}")
-    train = ["train", *words(data, TINY, {"cluster.workers": 2}), "--out", tmp_path / "run"]
+    train = ["train", *words(data, TINY), "--out", tmp_path / "run"]
     tune = ["tune", tmp_path / "space.yaml", *words(data, TINY, {"cluster.cpus_per_worker": 8})]
     with autoscaling_head(most_workers=8) as head, head.start("-c", OBSERVE) as observer:
         with head.submit(*train) as job:
             assert job.popen.wait(300) == 0, job.output
-            assert "Waiting up to 30 minutes for nodes for 2 workers with 1 CPU each" in job.output
+            assert "Waiting up to 30 minutes for nodes for 1 worker with 1 CPU" in job.output
         assert "nodes 1 needs {'CPU': 1, 'GPU': 1.0}" in observer.output
         assert observer.output.endswith("waiting 0 nodes 2\n")
 

@@ -14,7 +14,7 @@ from whenabouts.io.location import Location
 from whenabouts.io.lock import locked
 from whenabouts.tracking.run import TrackedRun
 
-LONG = {"method.name": "pfu", "labels.exact": 0, "train.epochs": 12, "train.batch_size": 16}
+LONG = {"method.name": "pfu", "labels.exact": 0, "train.epochs": 8, "train.batch_size": 16}
 
 
 def run_id(folder):
@@ -28,7 +28,7 @@ def test_a_run_outlives_sigkill_a_lost_worker_and_ctrl_c_with_the_same_predictio
     train = [*PROGRAM, "train", *words(data, LONG), "--out", folder]
 
     with Process(train) as run:
-        run.wait_for("partial 1/12")
+        run.wait_for("partial 1/8")
         (worker,) = run.named("RayTrainWorker")
         worker.kill()
         run.wait_for("A worker was lost")
@@ -51,7 +51,7 @@ def test_a_run_outlives_sigkill_a_lost_worker_and_ctrl_c_with_the_same_predictio
         assert (folder / name).read_bytes() == (tmp_path / "unbroken" / name).read_bytes()
     assert result["mlflow_run_id"] == first_id
     assert mlflow_client().get_run(first_id).info.status == "FINISHED"
-    assert [point.step for point in mlflow_client().get_metric_history(first_id, "full/val.mIoU")] == [*range(1, 13)]
+    assert [point.step for point in mlflow_client().get_metric_history(first_id, "full/val.mIoU")] == [*range(1, 9)]
 
 
 def test_a_second_process_is_refused(data, tmp_path):

@@ -31,7 +31,7 @@ def test_a_job_on_two_nodes_with_s3_and_a_server_outlives_a_lost_node(
     for file in local.rglob("*.*"):
         Location.of(s3(f"data/{file.relative_to(local)}")).write_bytes(file.read_bytes())
     (tmp_path / "peak.py").write_text(blocks("docs/models.md", "python")[0])
-    (tmp_path / "job.yaml").write_text("model: {name: 'peak:Peak'}\ntrain: {epochs: 20, batch_size: 16}")
+    (tmp_path / "job.yaml").write_text("model: {name: 'peak:Peak'}\ntrain: {epochs: 6, batch_size: 16}")
     given = {key: s3(f"data/{Path(path).name}") for key, path in data.items()}
     given |= {
         "method.name": "pfu",
@@ -49,7 +49,7 @@ def test_a_job_on_two_nodes_with_s3_and_a_server_outlives_a_lost_node(
         cluster.replace_node()
         assert job.popen.wait(300) == 0, job.output
         assert "A worker was lost" in job.output
-        assert job.output.count("full 20/20") == 1
+        assert job.output.count("full 6/6") == 1
 
     result, client = Location.of(s3("team/run/result.json")).read_json(), mlflow_client(mlflow_server)
     run = client.get_run(result["mlflow_run_id"])

@@ -71,8 +71,10 @@ def easy(tmp_path_factory):
     return {f"data.{name}": str(folder / f"{name}.jsonl") for name in splits} | {"data.features": str(folder)}
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("method", METHODS)
+# To a model, `window` is `supervised`.
+@pytest.mark.parametrize(
+    ("method", "model"), [(a, b) for a in METHODS for b in MODELS if a != "window" or b == "pyramid"]
+)
 def test_any_model_learns_under_any_method(method, model, easy):
     quick = {"model.name": model, "model.input_dropout": 0.0, "train.batch_size": 8, "train.lr": 5e-3}
     quick["train.epochs"] = 8 if method in ("s4tlg", "supervised") else 4  # These see only some of the rows.

@@ -8,8 +8,9 @@ import pytest
 import requests
 
 import whenabouts
-from helpers import PROGRAM, Process, cli, free_port, wait_until
+from helpers import PROGRAM, Process, cli, fitted, free_port, wait_until
 from servers import answers
+from whenabouts.io.location import Location
 
 CLICK = {"video": "a", "query": "q", "glance": 1.5}
 
@@ -133,9 +134,19 @@ def test_two_servers_and_a_kill_lose_no_label(videos, tmp_path):
 
 @pytest.mark.ray
 @pytest.mark.xdist_group("servers")
-def test_the_same_app_runs_on_two_nodes_of_ray_serve(cluster, trained, data, videos, tmp_path):
+def test_the_same_app_runs_on_two_nodes_of_ray_serve(cluster, data, videos, tmp_path):
+    """With word vectors for a text encoder, which each replica loads at once."""
     port, file, row = free_port(), tmp_path / "labels.csv", whenabouts.read_rows(data["data.test"])[0]
-    arguments = ["--run", trained, "--videos", videos, "--labels", file, "--port", port, "--replicas", 2]
+    words, trained = (
+        sorted({word for each in whenabouts.read_rows(data["data.train"]) for word in each.query.split()}),
+        tmp_path / "run",
+    )
+    (tmp_path / "words.txt").write_text(
+        "".join(f"{word} {len(word)} {n % 7} {n % 3}\n" for n, word in enumerate(words))
+    )
+    fitted(data | {"data.text_encoder": str(tmp_path / "words.txt")}).model.write(Location.of(trained))
+    arguments = ["--run", trained, "--features", data["data.features"], "--videos", videos, "--labels", file]
+    arguments += ["--port", port, "--replicas", 2]
     url = f"http://127.0.0.1:{port}"
     with Process([*PROGRAM, "serve", *arguments], env=os.environ | cluster.joining) as server:
         try:

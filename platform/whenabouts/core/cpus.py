@@ -1,7 +1,6 @@
 """The cores that this process may use."""
 
 import joblib
-import torch
 
 
 def local_cpus() -> int:
@@ -11,5 +10,7 @@ def local_cpus() -> int:
 
 def limit_threads() -> None:
     """PyTorch starts a thread for each of the machine's cores, whatever a container allows."""
+    import torch
+
     if (most := local_cpus()) < torch.get_num_threads():
         torch.set_num_threads(most)
