@@ -17,7 +17,7 @@ import numpy as np
 
 from harness import ROOT, SEEDS, table
 from steps import flop_rate, outside_share, rows_a_second
-from whenabouts import Predictor, extract, read_rows, train
+from whenabouts import extract, read_rows, train
 from whenabouts.cluster.resources import local_device
 from whenabouts.core.cpus import local_cpus
 from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
@@ -122,7 +122,7 @@ def campaign(scratch: Path) -> Lines:
     """A grid, so that ASHA stops nothing and both sides do the same training."""
     rates, changes = (
         np.geomspace(1e-3, 1e-2, TRIALS).round(5).tolist(),
-        ["method.name=supervised", "model.name=span", "train.epochs=1"],
+        ["method.name=supervised", "train.epochs=1"],
     )
     (scratch / "space.yaml").write_text(f"space: {{train.lr: {{grid: {rates}}}}}")
     together = command("tune", scratch / "space.yaml", JOB, *changes, "--out", scratch / "campaign")
@@ -158,20 +158,7 @@ def video(scratch: Path) -> Lines:
     frames = [len(np.load(file)) for file in files]
     steady = sum(frames[1:]) / (os.path.getmtime(files[-1]) - os.path.getmtime(files[0]))
 
-    (scratch / "rows.csv").write_text(f"video,query,glance\n{short.stem},a hand takes a bottle,6.5\n")
-    given = {"data.train": scratch / "rows.csv", "data.features": scratch / "features", "train.epochs": 1}
-    train(None, given | {"cluster.ray": False}, out=scratch / "video")
-    torch.set_num_threads(local_cpus())
-    predictor, sentences = Predictor(scratch / "video"), [f"{n} hands at {time.time()}" for n in range(23)]
-    predictor.find(predictor.from_features(np.load(files[-1]), 40), sentences[-1])  # Loads the encoders.
-    once = seconds(lambda: predictor.find(predictor.encode(short), sentences[:20]))
-    apart = 10 * seconds(lambda: [predictor.find(predictor.encode(short), each) for each in sentences[20:22]])
     return [
-        [
-            "20 sentences on one encoded video",
-            f"{once:.1f} s against {apart:.0f} s (2 of the calls timed)",
-            f"{apart / once:.0f} times",
-        ],
         [
             "`extract` against its bare encoder, once started",
             f"{steady:.2f} frames a second against {bare:.2f}",

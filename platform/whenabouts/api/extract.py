@@ -90,7 +90,7 @@ def _on_ray(videos: dict[str, Footage], origin: Origin, workers: int | None, pro
     with connected(None):
         from whenabouts.cluster.extract import encode_on_ray
 
-        yield from encode_on_ray(videos, origin, workers, progress.advance)
+        yield from encode_on_ray(videos, origin, workers, progress)
 
 
 def _here(videos: dict[str, Footage], origin: Origin, progress: ExtractionProgress) -> Results:

@@ -4,7 +4,7 @@ import logging
 import os
 import pickle
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +20,7 @@ from whenabouts.encoders.image_text import ImageTextEncoder
 from whenabouts.encoders.video import Encoded, encoded_or_problem
 from whenabouts.features.footage import Footage
 from whenabouts.features.origin import Origin
+from whenabouts.features.progress import ExtractionProgress
 from whenabouts.io.uris import store_variables
 from whenabouts.runs.settings import ClusterSettings
 
@@ -28,7 +29,7 @@ CPUS_A_GPU = 4  # For decoding.
 
 
 def encode_on_ray(
-    files: dict[str, Footage], origin: Origin, workers: int | None, on_progress: Callable[[str, float], None]
+    files: dict[str, Footage], origin: Origin, workers: int | None, progress: ExtractionProgress
 ) -> Iterator[tuple[str, Encoded | str]]:
     """Each video's features and duration as it finishes, or the reason why it has none."""
     minutes = ClusterSettings().wait_minutes
@@ -59,7 +60,7 @@ def encode_on_ray(
         num_gpus=int(on_gpu),
     )
     try:
-        with _relayed(events, on_progress):
+        with _relayed(events, progress):
             for batch in encoded.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
                 yield from ((row["video"], pickle.loads(row["result"])) for row in batch.to_pylist())
     except ray.exceptions.RayError as error:
@@ -68,14 +69,15 @@ def encode_on_ray(
 
 
 @contextmanager
-def _relayed(events: EventQueue, on_progress: Callable[[str, float], None]) -> Iterator[None]:
+def _relayed(events: EventQueue, progress: ExtractionProgress) -> Iterator[None]:
     """Passes on the workers' progress while the main thread waits for a whole video."""
     done = threading.Event()
 
     def relay() -> None:
         while not done.wait(1.0):
             for event in events.take_all():
-                on_progress(*event)
+                progress.advance(*event)
+            progress.report()
 
     (thread := threading.Thread(target=relay, daemon=True)).start()
     try:

@@ -28,6 +28,7 @@ def encode_footage(
     footage: Footage, encoder: ImageTextEncoder, step_seconds: float, on_progress: OnProgress
 ) -> Encoded:
     images, encoded = footage.steps(step_seconds), []
+    on_progress(0.0)
     while batch := list(islice(images, FRAMES_A_BATCH[encoder.device.type])):
         encoded.append(encoder.frames(batch).astype(np.float16))
         on_progress(footage.duration)

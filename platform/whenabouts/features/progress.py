@@ -29,12 +29,17 @@ class ExtractionProgress:
     def advance(self, video: str, seconds: float) -> None:
         self._done[video] = max(self._done[video], min(seconds, self._seconds[video]))
         self._first = self._first or (time.monotonic(), sum(self._done.values()))  # Start-up is no part of the rate.
-        self._log.report("%s", self)
+        self.report()
+
+    def report(self) -> None:
+        """It says nothing if it has just spoken."""
+        self._log.report("%s", self if self._first else "The workers are loading the encoder")
 
     def finish(self, video: str, *, has_failed: bool) -> None:
         self._seconds[video] = self._done[video] = self._done[video] if has_failed else self._seconds[video]
         self._finished += 1
         log.info("[%d/%d] %s%s. %s", self._finished, len(self._done), video, " failed" * has_failed, self)
+        self._log = ProgressLog()
 
     def __str__(self) -> str:
         done, total = sum(self._done.values()), sum(self._seconds.values())
