@@ -5,10 +5,8 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from statistics import mean
 from typing import Any, Literal, Self
 
 from mlflow.entities import Metric, Param, RunTag
@@ -23,15 +21,13 @@ from whenabouts.runs.verdict import Verdict
 from whenabouts.tracking.datasets import dataset_inputs
 from whenabouts.tracking.model import WEIGHTS_TAG, log_model, register, weights_digest
 from whenabouts.tracking.store import Store, TrackingError
-from whenabouts.tracking.summary import Summary, as_text, description
+from whenabouts.tracking.summary import Summary, as_text, description, final_curves
 from whenabouts.tracking.system import SystemMetrics
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 RETRY_SECONDS = 60.0
 MOST_TAG_CHARACTERS = 5000
 ERROR, RESUMED, DESCRIPTION = "whenabouts.error", "whenabouts.resumed", "mlflow.note.content"
-FINAL = "final"
-"""The name under which the last stage's curves are repeated, so that runs of any method share a chart."""
 
 
 class TrackedRun:
@@ -64,7 +60,7 @@ class TrackedRun:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _traceback: object) -> None:
         if self._system:
-            with self.sending():
+            with suppress(TrackingError), self.store.reached():  # Whether it works says nothing of what else was lost.
                 self._system.stop()
         if error is not None:
             cause, has_failed = without_secrets(str(error))[:2000] or type(error).__name__, isinstance(error, Exception)
@@ -219,19 +215,6 @@ class TrackedRun:
             self.failure, self._retry_at = None, 0.0
         finally:
             self._is_sending = False
-
-
-def final_curves(histories: list[list[Epoch]]) -> list[Epoch]:
-    """The last stage's epochs with their main figures, as means over a run's seeds."""
-    curves = []
-    last_stages = [[epoch for epoch in history if epoch.stage == history[-1].stage] for history in histories]
-    for epochs in zip(*last_stages, strict=False):
-        names = [
-            name for name in ("val.mIoU", "val.R1_iou0.5", "val.click_lift") if all(name in e.metrics for e in epochs)
-        ]
-        metrics = {name: mean(epoch.metrics[name] for epoch in epochs) for name in names}
-        curves.append(replace(epochs[0], stage=FINAL, metrics=metrics))
-    return curves
 
 
 def _metrics(metrics: Mapping[str, Any], step: int) -> list[Any]:

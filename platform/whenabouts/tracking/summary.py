@@ -1,9 +1,11 @@
 """What MLflow shows first of a run: its name, tags, description and the few figures that decide."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
+from statistics import mean
 
+from whenabouts.engine.history import Epoch
 from whenabouts.io.location import listed
 from whenabouts.runs.folder import Result, mean_metrics
 from whenabouts.runs.notes import budget_in_words
@@ -23,6 +25,7 @@ ROWS = {
     "Pseudo-labels": "pseudo_labels",
     **{f"Control: {words}": f"controls.{name}" for name, words in CONTROLS.items()},
 }
+CURVES = ("val.mIoU", "val.R1_iou0.5", "val.click_lift")
 COLUMNS = ("mIoU", "R1_iou0.5", "R1_iou0.7")
 
 
@@ -63,6 +66,17 @@ class Summary:
         figures["label_hours"] = self.settings.cost.hours(self.labels)
         counts = {f"label_counts.{kind}": count for kind, count in self.labels.items()}
         return {f"{HEADLINE}/{name}": round(value, 2) for name, value in figures.items()} | counts
+
+
+def final_curves(histories: list[list[Epoch]]) -> list[Epoch]:
+    """The last stage's main curves, as means over a run's seeds, under a name that every method shares."""
+    curves = []
+    last_stages = [[epoch for epoch in history if epoch.stage == history[-1].stage] for history in histories]
+    for epochs in zip(*last_stages, strict=False):
+        names = [name for name in CURVES if all(name in each.metrics for each in epochs)]
+        metrics = {name: mean(each.metrics[name] for each in epochs) for name in names}
+        curves.append(replace(epochs[0], stage="final", metrics=metrics))
+    return curves
 
 
 def description(results: list[Result], about: str = "") -> str:

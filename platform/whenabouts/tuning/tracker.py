@@ -11,9 +11,9 @@ from whenabouts.reports.page import render
 from whenabouts.runs.folder import RunFolder, mean_metrics
 from whenabouts.runs.settings import flatten
 from whenabouts.tracking.experiment import Experiment
-from whenabouts.tracking.run import Status, TrackedRun, final_curves
+from whenabouts.tracking.run import Status, TrackedRun
 from whenabouts.tracking.store import Store
-from whenabouts.tracking.summary import Summary, as_text, description
+from whenabouts.tracking.summary import Summary, as_text, description, final_curves
 from whenabouts.tuning.folder import TRIAL, CampaignFolder, Trial, best
 from whenabouts.tuning.plan import Plan
 from whenabouts.tuning.report import campaign_page

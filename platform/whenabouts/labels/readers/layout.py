@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Self
 
 from whenabouts.core.errors import InputError, some_of
@@ -12,7 +13,8 @@ from whenabouts.labels.readers.columns import BARE_DURATION, LENGTH, SPAN, VAGUE
 from whenabouts.labels.readers.source import Record, Source
 
 HOW_TO_NAME = "--column {column}=HEADER, or data.columns.{column}=HEADER"
-OF_MOMENTS = ("start", "end", SPAN, "glance")
+OF_SPANS = ("start", "end", SPAN)
+OF_MOMENTS = (*OF_SPANS, "glance")
 SAMPLED_CELLS = 5
 SAID_OTHERWISE = {"start": {SPAN}, "end": {SPAN, LENGTH}, SPAN: {"start"}}
 
@@ -23,52 +25,55 @@ class Layout:
     """For each header that is read."""
     guessed: list[str]
     """The headers that are neither ours nor named by the user."""
-
     is_native: bool
     """Whether the table is of our own kind. Another tool's is read by that kind's customs."""
 
     @classmethod
     def of(cls, source: Source, records: list[Record]) -> Self:
-        firsts: dict[str, list[object]] = {}
-        for record in records:
-            for header, cell in record.cells.items():
-                if len(cells := firsts.setdefault(header, [])) < SAMPLED_CELLS and not values.is_empty(cell):
-                    cells.append(cell)
-        column_of = _named(source, list(firsts))
-        named = set(column_of.values())
-        free = {h: meaning for h in firsts if h not in column_of and (meaning := columns.meaning(h))}
-        column_of |= {
-            h: meaning.column for h, meaning in free.items() if columns.native(h) and meaning.column not in named
-        }
-        rivals: dict[str, dict[str, tuple[bool, int]]] = defaultdict(dict)
-        for header, meaning in free.items():
-            if fit := next(filter(None, (_column_for(meaning, cell) for cell in firsts[header])), None):
-                rivals[fit][header] = (meaning.unit == "frames", meaning.rank)
+        headers = list(dict.fromkeys(header for record in records for header in record.cells))
+        column_of = _named(source, headers)
+        named, free = set(column_of.values()), [header for header in headers if header not in column_of]
+        column_of |= {h: column for h in free if (column := columns.native(h)) and column not in named}
+        rivals = _rivals(records, free)
 
         ours = {column for header, column in column_of.items() if columns.native(header) == column}
-        is_native = ours >= set(columns.REQUIRED) and not (
-            records[0].may_recur or named & {"start", "end", SPAN, LENGTH}
-        )
+        was_nested = records[0].may_recur
+        is_native = ours >= set(columns.REQUIRED) and not was_nested and not named & {*OF_SPANS, LENGTH}
         is_video_length_said = any(rank < BARE_DURATION for _, rank in rivals["duration"].values())
         if "duration" in ours and is_video_length_said and (not is_native or _has_span_lengths(records, column_of)):
             column_of, is_native = {h: column for h, column in column_of.items() if column != "duration"}, False
 
-        wanted = [*columns.REQUIRED, "duration", "fps", "frames", "split", *OF_MOMENTS]
-        if not is_native:
-            wanted.append("id")
-        elif ours & set(OF_MOMENTS):  # It has labels under our names, so no other column is taken for one.
-            wanted = ["duration", "fps", "split", *(["start", "end"] if ours & {"start", "end"} else [])]
-            wanted += ["glance"] * ("end" in ours and "start" not in ours)
         guessed = []
-        for column in wanted:
+        for column in _to_guess(ours, is_native=is_native):
             if column not in column_of.values() and (best := _surest(source, column, rivals[column], column_of)):
                 has_only_an_end = "end" in column_of.values() and "start" not in column_of.values()
                 column_of[best] = "start" if column == "glance" and has_only_an_end else column
                 guessed.append(best)
-        return cls(column_of, guessed, is_native and not {column_of[h] for h in guessed} & {"start", "end", SPAN})
+        return cls(column_of, guessed, is_native and not {column_of[h] for h in guessed} & set(OF_SPANS))
 
     def header_of(self, column: str) -> str | None:
         return next((header for header, each in self.column_of.items() if each == column), None)
+
+
+def _to_guess(ours: set[str], *, is_native: bool) -> list[str]:
+    """In order. A table that has labels under our names gets only the missing end of a span from another column."""
+    if not (is_native and ours & set(OF_MOMENTS)):
+        return [*columns.REQUIRED, "duration", "fps", "frames", "split", *OF_MOMENTS, *["id"] * (not is_native)]
+    if ours & {"start", "end"} == {"end"}:
+        return ["duration", "fps", "split", "start", "glance"]  # A bare "time" beside an end is its start.
+    return ["duration", "fps", "split", *["end"] * ("start" in ours)]
+
+
+def _rivals(records: list[Record], headers: list[str]) -> dict[str, dict[str, tuple[bool, int]]]:
+    """For each column, the headers that could be it, with their order of choice. Seconds come before frames."""
+    rivals: dict[str, dict[str, tuple[bool, int]]] = defaultdict(dict)
+    for header in headers:
+        if not (meaning := columns.meaning(header)):
+            continue
+        filled = (cell for record in records if not values.is_empty(cell := record.cells.get(header)))
+        if column := next(filter(None, (_column_for(meaning, cell) for cell in islice(filled, SAMPLED_CELLS))), None):
+            rivals[column][header] = (meaning.unit == "frames", meaning.rank)
+    return rivals
 
 
 def _named(source: Source, headers: list[str]) -> dict[str, str]:
@@ -116,16 +121,14 @@ def _surest(source: Source, column: str, rivals: dict[str, tuple[bool, int]], co
     if column == "glance" and taken & {"start", SPAN}:  # Beside a span, a bare "time" could be anything.
         rivals = {header: rank for header, rank in rivals.items() if rank[1] != VAGUE}
     best = [header for header, rank in rivals.items() if rank == min(rivals.values())]
-    if (
-        len(best) > 1 and len({columns.without_unit(header) for header in best}) == 1
-    ):  # One time, written in several ways.
+    if len({columns.without_unit(header) for header in best}) == 1:  # One header, or one time in several units.
         return best[0]
     if len(best) > 1 and column in (*columns.REQUIRED, *OF_MOMENTS):
         raise InputError(
             f"{source.name}: {column} could be {' or '.join(map(repr, best))}. "
             f"Name it with {HOW_TO_NAME.format(column=column)}."
         )
-    return best[0] if len(best) == 1 else None
+    return None
 
 
 def listing(headers: list[str]) -> str:
