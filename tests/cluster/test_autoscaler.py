@@ -30,6 +30,7 @@ def test_jobs_run_on_the_shipped_cluster_from_no_workers(data, tmp_path):
     train = ["train", *words(data, TINY), "--out", tmp_path / "run"]
     tune = ["tune", tmp_path / "space.yaml", *words(data, TINY, {"cluster.cpus_per_worker": 8})]
     with autoscaling_head(most_workers=8) as head, head.start("-c", OBSERVE) as observer:
+        observer.wait_for("waiting 0")  # By then the head's agents are up too.
         with head.submit(*train) as job:
             assert job.popen.wait(300) == 0, job.output
             assert "Waiting up to 30 minutes for nodes for 1 worker with 1 CPU" in job.output

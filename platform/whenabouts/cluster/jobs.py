@@ -89,5 +89,7 @@ async def _follow(client: Any, job: str) -> int:
     show(client.get_job_logs(job), 0)
     if info.status == "SUCCEEDED":
         return 0
-    log.warning("Job %s ended as %s: %s", job, info.status.value, (info.message or "").partition("\n")[0])
+    first, *rest = (info.message or "").strip().splitlines() or [""]
+    cause = rest[-1:] if info.driver_exit_code is None else []  # Else the rest repeats the log.
+    log.warning("Job %s ended as %s: %s", job, info.status.value, " ".join([first, *cause]))
     return info.driver_exit_code if (info.driver_exit_code or 0) > 0 else 1
