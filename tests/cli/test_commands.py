@@ -34,3 +34,15 @@ def test_a_moved_run_predicts_as_it_did_without_ray_or_mlflow(trained, data, tmp
     asked = ["--queries", data["data.test"], "--features", data["data.features"], "--out", answers]
     assert imported_by("predict", moved, *asked)[1] == "['torch']"
     assert read_jsonl(answers) == read_jsonl(moved / "test_predictions.jsonl")
+
+
+def test_each_public_name_can_be_the_first_that_a_program_imports():
+    code = """
+import sys, whenabouts
+for name in whenabouts.__all__:
+    for module in [module for module in sys.modules if module.startswith("whenabouts")]:
+        del sys.modules[module]
+    getattr(__import__("whenabouts"), name)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

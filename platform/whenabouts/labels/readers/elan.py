@@ -9,9 +9,10 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from whenabouts.core.errors import InputError, some_of
+from whenabouts.labels.readers.exported import restored
 from whenabouts.labels.readers.source import Record, Source
 from whenabouts.labels.readers.tools import video_id, with_text
-from whenabouts.labels.regions import MARK, Kind, Region, restored
+from whenabouts.labels.regions import MARK, Kind, Region
 
 KINDS: dict[str | None, Kind] = {f"{MARK}-{kind}": kind for kind in get_args(Kind)}
 """By the type of tier that `data export` writes."""

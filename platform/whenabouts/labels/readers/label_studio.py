@@ -7,9 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 
 from whenabouts.core.errors import InputError
 from whenabouts.core.progress import warn
+from whenabouts.labels.readers.exported import restored
 from whenabouts.labels.readers.source import Record, Source
 from whenabouts.labels.readers.tools import moment, names_a_video_file, video_id, with_text
-from whenabouts.labels.regions import MARK, Kind, Region, restored
+from whenabouts.labels.regions import MARK, Kind, Region
 
 _UPLOAD_PREFIX = re.compile(r"^(.*/upload/(?:\d+/)?)[0-9a-f]{8}-")
 

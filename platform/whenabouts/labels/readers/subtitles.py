@@ -11,9 +11,10 @@ import webvtt
 from whenabouts.core.errors import InputError
 from whenabouts.core.rows import plain_id
 from whenabouts.labels.readers import values
+from whenabouts.labels.readers.exported import restored
 from whenabouts.labels.readers.source import Record, Source
 from whenabouts.labels.readers.tools import moment, video_id, with_text
-from whenabouts.labels.regions import MARK, Region, restored
+from whenabouts.labels.regions import MARK, Region
 
 _OPENING = re.compile(r"\s*(WEBVTT|\d+\s+\d[\d:.,]+\s*-->)")
 _CUE_WITH_TEXT = re.compile(r"^ *\d+:\S* *-+>.*\n(?!\n|\Z)", re.MULTILINE)
