@@ -52,7 +52,7 @@ class SetTraining:
         Each row takes its part of its own pair's loss, and of the sentences that its video lacks through one of them.
         """
         inputs, train, sentence_S = batch.inputs, self.task.train, self.pairs.sentence_S
-        frames, video_VDT = model.read_video(inputs)
+        frames, video_VTD = model.read_video(inputs)
         video_B, device = batch.video_B.cpu().numpy(), batch.video_B.device
         drawn_B = sentence_S[(len(sentence_S) * inputs.shard.rand(device=device)).long().cpu().numpy()]
         seen_B = 1 if batch.crop_B2 is None else batch.crop_B2.diff()[:, 0].cpu().numpy()
@@ -67,7 +67,7 @@ class SetTraining:
         absent_B = (of_drawn_B == 0) * np.minimum(len(sentence_S) / of_video_B.clip(min=1), MAX_ODDS)
         terms = dict.fromkeys(("spans", "presence"), torch.zeros((), device=device))
         for asked, weight_B in [(batch, 1 / own_B.clip(min=1)), (self.task.loader.asking(batch, drawn_B), absent_B)]:
-            sets = model.sets(frames, video_VDT, model.read_text(asked.inputs), asked.inputs)
+            sets = model.sets(frames, video_VTD, model.read_text(asked.inputs), asked.inputs)
             for name, term_B in self.likelihood(sets, asked).items():
                 terms[name] = terms[name] + torch.from_numpy(weight_B).to(device) * term_B
-        return video_VDT.mT, terms
+        return video_VTD, terms

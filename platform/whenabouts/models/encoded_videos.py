@@ -37,8 +37,8 @@ class EncodedVideos:
         for read, kept in pieces(steps_V.max(), model.context_steps):
             crops = CropBatch(place_V, place_V, 0 * steps_V + read.start, steps_V.clip(max=read.stop) - read.start)
             inputs = loader.batch(Split.unlabelled(video_V, 0 * video_V), replace(crops, sentence_B=0 * video_V)).inputs
-            frames, video_VDT = model.read_video(inputs)
-            parts.append((replace(frames, video_VTD=frames.video_VTD.half()), video_VDT, kept))  # As they were stored.
+            frames, video_VTD = model.read_video(inputs)
+            parts.append((replace(frames, video_VTD=frames.video_VTD.half()), video_VTD, kept))  # As they were stored.
         whole_V = torch.from_numpy(steps_V).to(loader.device)
         mask_VT = torch.arange(steps_V.max(), device=loader.device) < whole_V[:, None]
         return cls(model, video_V, Timeline(mask_VT, whole_V, whole_V.float()), parts)
@@ -69,6 +69,9 @@ def video_groups(loader: Loader, video_V: Indices) -> list[Indices]:
 
 @torch.no_grad()
 def encode_sentences(model: SemiMarkov, loader: Loader, sentence_B: Indices) -> EncodedSentences:
-    row_B, one_V = np.arange(len(sentence_B)), np.ones(1, int)
-    crops = CropBatch(row_B, 0 * row_B, 0 * one_V, one_V, sentence_B=sentence_B)
-    return model.read_text(loader.batch(Split.unlabelled(0 * row_B, sentence_B), crops).inputs)
+    """Runs the text tower, once for each distinct sentence."""
+    sentence_S, place_B = np.unique(sentence_B, return_inverse=True)
+    row_S, one_V = np.arange(len(sentence_S)), np.ones(1, int)
+    crops = CropBatch(row_S, 0 * row_S, 0 * one_V, one_V, sentence_B=sentence_S)
+    encoded = model.read_text(loader.batch(Split.unlabelled(0 * row_S, sentence_S), crops).inputs)
+    return encoded[torch.from_numpy(place_B).to(loader.device)]

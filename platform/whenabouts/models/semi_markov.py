@@ -59,6 +59,9 @@ class EncodedSentences:
     direction_BJD: Tensor
     novelty_B: Tensor
 
+    def __getitem__(self, rows: Tensor) -> "EncodedSentences":
+        return EncodedSentences(*(each[rows] for each in vars(self).values()))
+
 
 class SemiMarkov(Model[SpanSets]):
     """Two towers, whose products a small head turns into the scores of a `SpanSets`."""
@@ -96,16 +99,16 @@ class SemiMarkov(Model[SpanSets]):
         self.log_rate.fill_(math.log(len(train) / sentences / steps_V.sum()))
 
     def forward(self, inputs: Inputs) -> SpanSets:
-        frames, video_VDT = self.read_video(inputs)
-        return self.sets(frames, video_VDT, self.read_text(inputs), inputs)
+        frames, video_VTD = self.read_video(inputs)
+        return self.sets(frames, video_VTD, self.read_text(inputs), inputs)
 
     def read_video(self, inputs: Inputs) -> tuple[Frames, Tensor]:
-        """Runs the video tower. Returns the frames, and (V, D, T) channels to match followed by cues of its own."""
+        """Runs the video tower. Returns the frames, and (V, T, D) channels to match followed by cues of its own."""
         with torch.autocast(inputs.mask_BT.device.type, enabled=False):  # Running sums need float32.
             frames, change_VTD, edge_VTC = self.evidence.read_video(inputs)
         hidden_VTD = self.video(self.input_dropout(change_VTD, inputs.videos.shard))
         cue_VTN = self.video_cues(torch.cat([F.gelu(hidden_VTD), change_cues(change_VTD), 2 * edge_VTC], dim=2))
-        return frames, torch.cat([hidden_VTD.mT, cue_VTN.mT], dim=1)
+        return frames, torch.cat([hidden_VTD, cue_VTN], dim=2)
 
     def read_text(self, inputs: Inputs) -> EncodedSentences:
         """Runs the text tower."""
@@ -114,7 +117,7 @@ class SemiMarkov(Model[SpanSets]):
         return EncodedSentences(self.encode_text(inputs), *fitted)
 
     def encode_video(self, inputs: Inputs) -> Tensor:
-        return self.read_video(inputs)[1].mT
+        return self.read_video(inputs)[1]
 
     def encode_text(self, inputs: Inputs) -> Tensor:
         return self.meaning(F.gelu(self.text(standardised(inputs.sentence_BD))))[:, None]
@@ -122,25 +125,28 @@ class SemiMarkov(Model[SpanSets]):
     def ground(self, video_BTD: Tensor, text_BMD: Tensor, inputs: Inputs) -> SpanSets:
         with torch.autocast(inputs.mask_BT.device.type, enabled=False):
             frames, fitted = self.evidence.read_video(inputs)[0], self.evidence.read_text(inputs)
-        return self.sets(frames, video_BTD.mT, EncodedSentences(text_BMD, *fitted), inputs)
+        return self.sets(frames, video_BTD, EncodedSentences(text_BMD, *fitted), inputs)
 
     def step_scores(
-        self, frames: Frames, video_VDT: Tensor, text: EncodedSentences, index_B: Tensor | None, shard: Shard
+        self, frames: Frames, video_VTD: Tensor, text: EncodedSentences, index_B: Tensor | None, shard: Shard
     ) -> Tensor:
         """Returns (B, T, 2 + K): each step's score as a start, as an end, and inside a span of each scale.
 
         `index_B` gives each sentence's video, in order. Without it, one sentence is asked of every video.
         """
-        with torch.autocast(video_VDT.device.type, enabled=False):
+        with torch.autocast(video_VTD.device.type, enabled=False):
             step_BCT, prior_BCT = self.evidence(frames, text.direction_BJD, index_B)
         gate_B1D, expectation_B1N = text.learned_B1D.split([self.settings.width, self.settings.context_width], dim=2)
         filter_BND = self.dropout(gate_B1D, shard) * self.match.weight
         if self.training:
             filter_BND = filter_BND * (shard.rand(1, 1, device=gate_B1D.device) >= self.settings.match_dropout)
-        video_BDT = video_VDT if index_B is None else video_VDT.index_select(0, index_B)
-        hidden_BDT, cue_BNT = video_BDT.split([self.settings.width, self.settings.context_width], dim=1)
-        x_BNT = torch.baddbmm(cue_BNT + expectation_B1N.mT, filter_BND.expand(len(cue_BNT), -1, -1), hidden_BDT)
-        return self.head(x_BNT, step_BCT, prior_BCT, frames.mask_V1T if index_B is None else frames.mask_V1T[index_B])
+        hidden_BTD, cue_BTN = (
+            each if index_B is None else each.index_select(0, index_B)
+            for each in video_VTD.split([self.settings.width, self.settings.context_width], dim=2)
+        )
+        x_BTN = torch.baddbmm(cue_BTN + expectation_B1N, hidden_BTD, filter_BND.mT.expand(len(cue_BTN), -1, -1))
+        mask_B1T = frames.mask_V1T if index_B is None else frames.mask_V1T[index_B]
+        return self.head(x_BTN, step_BCT, prior_BCT, mask_B1T.mT)
 
     def sentence_scores(self, text: EncodedSentences) -> Tensor:
         """Returns (B, 1 + K): each sentence's score for a repeat, and for a span of each scale."""
@@ -160,9 +166,9 @@ class SemiMarkov(Model[SpanSets]):
     def decode(self, output: SpanSets, inputs: Inputs, count: int) -> Tensor:
         return output.best(count)
 
-    def sets(self, frames: Frames, video_VDT: Tensor, text: EncodedSentences, inputs: Inputs) -> SpanSets:
+    def sets(self, frames: Frames, video_VTD: Tensor, text: EncodedSentences, inputs: Inputs) -> SpanSets:
         """Joins the two towers."""
-        score_BTC = self.step_scores(frames, video_VDT, text, inputs.videos.index_B, inputs.shard)
+        score_BTC = self.step_scores(frames, video_VTD, text, inputs.videos.index_B, inputs.shard)
         return SpanSets.of(score_BTC, self.sentence_scores(text), self.lengths, inputs.timeline)
 
 
@@ -183,15 +189,25 @@ class Head(nn.Module):
         unit_2K = torch.stack([torch.full_like(mean_K, SUM_GAIN / usual), 1 / mean_K])
         self.unit_2K = nn.Buffer(unit_2K, persistent=False)
 
-    def forward(self, x_BNT: Tensor, step_BCT: Tensor, prior_BCT: Tensor, mask_B1T: Tensor) -> Tensor:
+    def forward(self, x_BTN: Tensor, step_BCT: Tensor, prior_BCT: Tensor, mask_BT1: Tensor) -> Tensor:
         """A span scores its start, its end, and the sum and about the mean of what lies inside."""
-        x_BNT = torch.baddbmm(x_BNT, self.cues.weight.expand(len(x_BNT), -1, -1), step_BCT) * mask_B1T
+        x_BTN = torch.baddbmm(x_BTN, step_BCT.mT, self.cues.weight.T.expand(len(x_BTN), -1, -1)) * mask_BT1
         for layer in self.context:
-            x_BNT = torch.addcmul(x_BNT, layer(F.relu(x_BNT)), mask_B1T)
-        start_BT, end_BT, summed_BT, averaged_BT = self.scores(x_BNT).float().unbind(1)
-        with torch.autocast(x_BNT.device.type, enabled=False):
+            x_BTN = torch.addcmul(x_BTN, _over_time(layer, F.relu(x_BTN)), mask_BT1)
+        start_BT, end_BT, summed_BT, averaged_BT = _over_time(self.scores, x_BTN).float().unbind(2)
+        with torch.autocast(x_BTN.device.type, enabled=False):
             # What says whether the sentence is here at all only scores starts, so it cannot bend a span's ends.
             start_BT = start_BT + PRIOR_GAIN * (self.prior_C[:, None] * prior_BCT).sum(1)
             summed_BT = summed_BT + self.direct_2[0] * (step_BCT[:, 0] - 0.5) + self.direct_2[1] * step_BCT[:, -1]
-            spread_4C = torch.block_diag(torch.eye(2, device=x_BNT.device), self.gain_2K.view(2, -1) * self.unit_2K)
-            return torch.stack([start_BT, end_BT, summed_BT, averaged_BT], dim=1).mT @ spread_4C
+            spread_4C = torch.block_diag(torch.eye(2, device=x_BTN.device), self.gain_2K.view(2, -1) * self.unit_2K)
+            return torch.stack([start_BT, end_BT, summed_BT, averaged_BT], dim=2) @ spread_4C
+
+
+def _over_time(layer: nn.Module, x_BTN: Tensor) -> Tensor:
+    """Applies a convolution with the channels last in memory. That is faster, and only `conv2d` keeps it so."""
+    assert isinstance(layer, nn.Conv1d)
+    gap = layer.dilation[0]
+    y_BN1T = F.conv2d(
+        x_BTN[:, None].permute(0, 3, 1, 2), layer.weight[:, :, None], layer.bias, padding=(0, gap), dilation=(1, gap)
+    )
+    return y_BN1T.permute(0, 2, 3, 1).squeeze(1)

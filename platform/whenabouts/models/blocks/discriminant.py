@@ -51,9 +51,9 @@ class Discriminant(nn.Module):
         self.whitening_WE.copy_(whitening_WW[:, -self.whitening_WE.shape[1] :])
 
         ridge_DD = (ridge * covariance_DD.diagonal().mean() + 1e-6) * torch.eye(len(covariance_DD))
-        direction_ND = torch.linalg.solve(covariance_DD + ridge_DD, moment_ND.T).T / len(moment_ND)
-        query_NE = self.whitened(sentence_NW)
-        own_FED = torch.stack([query_NE[fold_N == fold].T @ direction_ND[fold_N == fold] for fold in range(FOLDS)])
+        query_NE = self.whitened(sentence_NW) / len(moment_ND)
+        own_FED = torch.stack([query_NE[fold_N == fold].T @ moment_ND[fold_N == fold] for fold in range(FOLDS)])
+        own_FED = own_FED @ torch.linalg.inv((covariance_DD + ridge_DD).double()).float()
         self.weight_ED.copy_(own_FED.sum(0))
         self.weight_FED.copy_(self.weight_ED - own_FED)
         self.covariance_EE.copy_(self.weight_ED @ covariance_DD @ self.weight_ED.T)
@@ -89,8 +89,11 @@ class Discriminant(nn.Module):
         """Returns (B, D) vectors whose product with a frame is its score. For one sentence, `frames` costs more."""
         if fold_B is None:
             return self.queries(sentence_BW, None) @ self.weight_ED
-        query_BE, direction_BD = self.whitened(sentence_BW), sentence_BW.new_zeros(len(fold_B), self.weight_ED.shape[1])
-        for fold in fold_B.unique():
+        query_BE, folds = self.whitened(sentence_BW), fold_B.unique().tolist()
+        if len(folds) == 1:
+            return _scaled(query_BE, self.covariance_FEE[folds[0]]) @ self.weight_FED[folds[0]]
+        direction_BD = sentence_BW.new_zeros(len(fold_B), self.weight_ED.shape[1])
+        for fold in folds:
             own_B = fold_B == fold
             direction_BD[own_B] = _scaled(query_BE[own_B], self.covariance_FEE[fold]) @ self.weight_FED[fold]
         return direction_BD
