@@ -14,7 +14,8 @@ import pytest
 import yaml
 
 from helpers import ROOT, UNSHARE, Process, may_make_namespaces
-from whenabouts.cluster.start import PRIVATE, private_home
+from whenabouts.cluster.head import private_home
+from whenabouts.cluster.start import PRIVATE
 
 DASHBOARD = "http://127.0.0.1:8265"
 STORE_BYTES = 2**27
@@ -76,7 +77,15 @@ def autoscaling_head(most_workers):
         # `ray up` starts version 2 of the autoscaler, which must know the head's id.
         head = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         head |= {"RAY_CLOUD_INSTANCE_ID": FAKE_HEAD, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD}
-        start = [sys.executable, "-um", "ray.scripts.scripts", "start", "--head", "--block"]
+        start = [
+            sys.executable,
+            "-um",
+            "ray.scripts.scripts",
+            "start",
+            "--head",
+            "--block",
+            "--include-log-monitor=false",
+        ]
         start += [f"--num-cpus={config['available_node_types']['ray.head.default']['resources']['CPU']}"]
         start += [f"--object-store-memory={STORE_BYTES}", f"--autoscaling-config={home}/cluster.yaml"]
         with Process([*UNSHARE, "sh", "-c", f"ip link set lo up && {shlex.join(start)}"], env=variables | head) as ray:

@@ -10,7 +10,8 @@ from urllib.request import urlopen
 import pytest
 
 from helpers import Process, free_port, wait_until
-from whenabouts.cluster.start import PRIVATE, private_home
+from whenabouts.cluster.head import private_home
+from whenabouts.cluster.start import PRIVATE
 from whenabouts.io.location import Location
 
 NARROW = {"AWS_ACCESS_KEY_ID": "narrow", "AWS_SECRET_ACCESS_KEY": "hush"}
@@ -22,7 +23,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 where = {"gcs_address": sys.argv[1], "node_ip_address": "127.0.0.1", "dashboard_agent_listen_port": 0}
 where["temp_dir"] = sys.argv[2]
-node = Node(RayParams(num_cpus=1, object_store_memory=2**27, **where))
+node = Node(RayParams(num_cpus=1, object_store_memory=2**27, include_log_monitor=False, **where))
 print("Ray runtime started")
 signal.pause()
 """
@@ -109,6 +110,7 @@ def head_with(*flags):
         ports = {"port": gcs, "dashboard-port": dashboard, "ray-client-server-port": free_port()}
         ports |= dict.fromkeys(["dashboard-agent-listen-port", "min-worker-port", "max-worker-port"], 0)
         head = ["--head", "--block", *flags, f"--object-store-memory={2**27}", f"--temp-dir={home}"]
+        head += ["--include-log-monitor=false"]
         try:
             node("-um", "ray.scripts.scripts", "start", *head, *(f"--{name}={port}" for name, port in ports.items()))
             token, joining = {"RAY_AUTH_TOKEN": PRIVATE["RAY_AUTH_TOKEN"]}, {"RAY_ADDRESS": f"127.0.0.1:{gcs}"}

@@ -7,15 +7,15 @@ from helpers import Process
 
 SLOW_FILE = """
 import sys, ray
-from whenabouts.cluster.actors import EventQueue, FileServer, call
+from whenabouts.cluster.actors import EventQueue, FileServer
 from whenabouts.cluster.start import connected
 from whenabouts.io.location import Location
 with connected(None):
-    server, events, file = FileServer.start(), EventQueue(), Location.of(sys.argv[2])
-    stuck = server.read_chunk.remote(sys.argv[1], 0)
-    call(server.write, file, b"saved")
+    server, events, file = FileServer(), EventQueue(), Location.of(sys.argv[2])
+    stuck = server.actor.read_chunk.remote(sys.argv[1], 0)
+    server.write(file, b"saved")
     events.put("told")
-    print(call(server.read, file), events.take_all(), "waiting:", len(ray.wait([stuck], timeout=0)[1]))
+    print(server.read(file), events.take_all(), "waiting:", len(ray.wait([stuck], timeout=0)[1]))
 """
 
 

@@ -30,6 +30,8 @@ def test_a_run_outlives_sigkill_a_lost_worker_and_ctrl_c_with_the_same_predictio
     with Process(train) as run:
         run.wait_for("partial 1/8")
         (worker,) = run.named("RayTrainWorker")
+        unused = ["monitor.py", "dashboard.py", "DatasetManager", "Cleaner", "Coordinator", "FileActor"]
+        assert [title for title in unused if run.named(title)] == []
         worker.kill()
         run.wait_for("A worker was lost")
         wait_until((folder / "checkpoints" / "full.safetensors").exists)

@@ -16,7 +16,7 @@ from whenabouts.runs.settings import load_settings
 from whenabouts.tuning.early_stopping import EarlyStopper
 from whenabouts.tuning.folder import CampaignFolder
 
-SHORT = {"method.name": "supervised", "train.epochs": 4, "train.batch_size": 16}
+SHORT = {"method.name": "supervised", "train.epochs": 3, "train.batch_size": 16, "model.context_width": 8}
 SPACE = """
 seeds: [0, 1]
 space:
@@ -89,7 +89,7 @@ def test_a_killed_campaign_resumes_and_every_trial_has_its_true_status(quick_dat
 
     whenabouts.report(out, tmp_path / "campaign.html")
     assert (tmp_path / "campaign.html").read_text().count(">stopped<") == sum(r["status"] == "stopped" for r in rows)
-    with pytest.raises(whenabouts.InputError, match=r"train\.epochs was 4 and is now 7"):
+    with pytest.raises(whenabouts.InputError, match=r"train\.epochs was 3 and is now 7"):
         whenabouts.tune(tmp_path / "space.yaml", None, quick_data | SHORT | {"train.epochs": 7}, out=out)
 
 

@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from importlib import import_module
 
 from whenabouts.cluster.resources import local_device, refuse_too_many_workers
-from whenabouts.cluster.start import connected
+from whenabouts.cluster.start import connected, starting
 from whenabouts.core.progress import log
 from whenabouts.engine.callbacks import LocalCallbacks
 from whenabouts.engine.history import Epoch
@@ -42,7 +45,13 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
     settings = resolve(migration.settings(given_settings(job, overrides)))
     folder.refuse_other_settings(settings)
     refuse_too_many_workers(settings.cluster)
-    dataset = prepare(settings, migration)
+    needs_ray = settings.cluster.ray and not folder.is_finished
+    with starting(settings.cluster.address) if needs_ray else nullcontext():
+        _train_and_track(settings, prepare(settings, migration), folder, began)
+    return folder.result()
+
+
+def _train_and_track(settings: Settings, dataset: RunData, folder: RunFolder, began: float) -> None:
     from whenabouts.tracking.experiment import Experiment  # MLflow takes seconds to import, so mistakes are told first.
 
     with locked(folder.location):
@@ -77,16 +86,29 @@ def train(job: PathLike | None = None, overrides: Overrides = (), *, out: PathLi
         if settings.tracking.register_as and tracked.failure is None:
             tracked.model(folder, summary, settings.tracking.register_as)
     tracked.raise_failure(f"The run is finished and whole in {folder.location}.")
-    return folder.result()
 
 
 def _fit(settings: Settings, dataset: RunData, folder: RunFolder, on_epoch: Callable[[Epoch], None]) -> Outcome:
     if not settings.cluster.ray:
         return fit(settings, dataset, LocalCallbacks(folder.checkpoints, on_epoch), local_device(settings.cluster))
+
+    def on_remote_epoch(epoch: Epoch) -> None:
+        on_epoch(epoch)
+        _prepare_for_the_end()
+
     with connected(settings.cluster.address, [settings]):
         from whenabouts.cluster.train import train_on_ray
 
-        return train_on_ray(settings, dataset, folder.checkpoints, on_epoch)
+        return train_on_ray(settings, dataset, folder.checkpoints, on_remote_epoch)
+
+
+@cache
+def _prepare_for_the_end() -> None:
+    """Loads what the report and the logged model need, while the workers train and this process would only wait."""
+    from whenabouts.tracking.model import prepare_logging
+
+    import_module("whenabouts.reports.artifacts")
+    prepare_logging()
 
 
 def _logged_once(log_to_mlflow: Callable[[Epoch], None]) -> Callable[[Epoch], None]:

@@ -1,11 +1,12 @@
 """Runs a search campaign, from a space and a job to a campaign folder and its MLflow runs."""
 
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
 from whenabouts.cluster.resources import refuse_too_many_workers
-from whenabouts.cluster.start import connected
+from whenabouts.cluster.start import connected, starting
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.io.location import Location, PathLike
 from whenabouts.io.lock import locked
@@ -44,6 +45,13 @@ def tune(
     plan = Plan.of(space, job, overrides, folder.migration())
     cluster, each = plan.first().cluster, trials or (DEFAULT_TRIALS if plan.space.searched else 1)
     refuse_too_many_workers(cluster)
+    is_complete = bool(folder.state()) and folder.is_complete(each)
+    with nullcontext() if is_complete else starting(cluster.address):
+        return _tune_and_track(plan, folder, each)
+
+
+def _tune_and_track(plan: Plan, folder: CampaignFolder, each: int) -> list[Flat]:
+    cluster = plan.first().cluster
     fingerprints, notes = plan.check_data()
     folder.refuse_another(plan, fingerprints)
     from whenabouts.tuning.tracker import CampaignTracker  # MLflow takes seconds to import.
@@ -57,10 +65,13 @@ def tune(
                     connected(cluster.address, plan.extreme_settings()),
                     tempfile.TemporaryDirectory(prefix="whenabouts-") as scratch,
                 ):
+                    from whenabouts.tuning.links import TrialLinks
+
+                    links = TrialLinks()  # Its actors start while Ray Tune and Optuna are imported.
                     from whenabouts.tuning.campaign import Campaign
                     from whenabouts.tuning.scheduler import run_trials
 
-                    campaign = Campaign(plan, folder, tracker, each, Path(scratch))
+                    campaign = Campaign(plan, folder, tracker, each, Path(scratch), links)
                     run_trials(campaign, cluster)
                     campaign.summarise()
             ended = folder.trials()

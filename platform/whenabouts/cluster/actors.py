@@ -10,6 +10,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from whenabouts.cluster.head import is_private
 from whenabouts.io.location import Location
 from whenabouts.io.uris import store_variables
 
@@ -30,15 +31,8 @@ def call(method: Any, *arguments: Any) -> Any:
         raise error.cause from None
 
 
-class FileServer:
-    """Reads and writes files with the driver's disk and credentials. Each call has a thread of its own."""
-
-    def __init__(self, credentials: dict[str, str]) -> None:
-        os.environ.update(credentials)  # An actor has its node's environment, and a runtime_env would be shown.
-
-    @classmethod
-    def start(cls) -> Any:
-        return start_actor(cls, store_variables(), threads=THREADS)
+class Files:
+    """Reads and writes files with this process's disk and credentials."""
 
     def read(self, file: Location) -> bytes | None:
         return file.read_bytes() if file.exists() else None
@@ -50,6 +44,34 @@ class FileServer:
         with open(path, "rb") as file:
             file.seek(offset)
             return file.read(CHUNK_BYTES)
+
+
+class _FileActor(Files):
+    def __init__(self, credentials: dict[str, str]) -> None:
+        os.environ.update(credentials)  # An actor has its node's environment, and a runtime_env would be shown.
+
+
+class FileServer(Files):
+    """Reads and writes files from any node, with the driver's disk and credentials. Each call has its own thread."""
+
+    def __init__(self) -> None:
+        self.actor = start_actor(_FileActor, store_variables(), threads=THREADS)
+
+    def read(self, file: Location) -> bytes | None:
+        content: bytes | None = call(self.actor.read, file)
+        return content
+
+    def write(self, file: Location, content: bytes) -> None:
+        call(self.actor.write, file, content)
+
+    def read_chunk(self, path: str, offset: int) -> bytes:
+        chunk: bytes = call(self.actor.read_chunk, path, offset)
+        return chunk
+
+
+def driver_files() -> Files:
+    """Returns the workers' way to the driver's files. Those of a private Ray have its disk and credentials already."""
+    return Files() if is_private() else FileServer()
 
 
 class EventQueue:

@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 import ray
 
+from whenabouts.cluster.head import is_private
 from whenabouts.cluster.resources import Capacity, NodeType, Resources
 from whenabouts.core.errors import InputError
 from whenabouts.io.yaml_files import read_yaml
@@ -23,6 +24,8 @@ def running_nodes() -> tuple[Resources, ...]:
 
 
 def cluster_capacity() -> Capacity:
+    if is_private():
+        return capacity_under({}, running_nodes())
     context = ray.get_runtime_context()
     session = context.get_session_name()
     if any(node["NodeID"] == context.get_node_id() and HEAD in node["Resources"] for node in ray.nodes()):

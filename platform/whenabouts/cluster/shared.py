@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import ray
 
-from whenabouts.cluster.actors import EventQueue, call
+from whenabouts.cluster.actors import EventQueue, Files
 from whenabouts.engine.checkpoint import Checkpoint, checkpoint_file, read_checkpoint
 from whenabouts.engine.history import Epoch
 from whenabouts.io.location import Location
@@ -19,16 +19,16 @@ class SharedData:
 
     reference: Any
     packs_on_driver: list[str]
-    file_server: Any
+    files: Files
 
     @classmethod
-    def of(cls, data: RunData, file_server: Any) -> Self:
-        return cls(ray.put(data), [str(pack.path) for pack in data.corpus.packs], file_server)
+    def of(cls, data: RunData, files: Files) -> Self:
+        return cls(ray.put(data), [str(pack.path) for pack in data.corpus.packs], files)
 
     def open(self) -> RunData:
         data: RunData = ray.get(self.reference)
         for pack, source in zip(data.corpus.packs, self.packs_on_driver, strict=True):
-            pack.fetch(partial(call, self.file_server.read_chunk, source))
+            pack.fetch(partial(self.files.read_chunk, source))
         return data
 
 
@@ -37,16 +37,16 @@ class RemoteCallbacks:
     """The training loop's callbacks on a Ray worker."""
 
     checkpoints: Location
-    file_server: Any
+    files: Files
     events: EventQueue
 
     def load_checkpoint(self, stage: str) -> Checkpoint | None:
         file = checkpoint_file(self.checkpoints, stage)
-        content = call(self.file_server.read, file)
+        content = self.files.read(file)
         return None if content is None else read_checkpoint(content, file)
 
     def save_checkpoint(self, stage: str, checkpoint: Checkpoint) -> None:
-        call(self.file_server.write, checkpoint_file(self.checkpoints, stage), checkpoint.to_bytes())
+        self.files.write(checkpoint_file(self.checkpoints, stage), checkpoint.to_bytes())
 
     def on_epoch(self, epoch: Epoch) -> None:
         self.events.put(epoch)

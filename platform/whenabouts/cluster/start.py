@@ -5,24 +5,23 @@ import os
 import secrets
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import whenabouts
 from whenabouts.cluster import job_package
-from whenabouts.cluster.reaper import reaped
+from whenabouts.cluster.head import PrivateHead, private_head
 from whenabouts.core.cpus import local_cpus
 from whenabouts.core.errors import InputError, WhenaboutsError
+from whenabouts.core.garbage import collect_rarely
 from whenabouts.core.progress import log
 from whenabouts.io.uris import without_secrets
 from whenabouts.runs.settings import Settings
 
 PACKAGE = Path(whenabouts.__file__).parent
-LOCAL_OBJECT_STORE = 2**29  # Features never pass through it, and Ray would reserve a third of the memory.
 
 # Each `ray.train.report` waits for a health check, which by default comes every 2 s.
 EVERYWHERE = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2"}
@@ -40,6 +39,10 @@ PRIVATE = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_worker_prestart": "0",  # Workers started ahead would have the wrong HOME, and go unused.
+    # Nothing reads a private Ray's metrics or its record of tasks.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_task_events_report_interval_ms": "0",
 }
 
 
@@ -58,6 +61,13 @@ def own_code(runs: Sequence[Settings]) -> list[str]:
 
 
 @contextmanager
+def starting(address: str | None) -> Iterator[None]:
+    """Begins to start the private Ray that `connected` would start, beside the block's work. It ends with the block."""
+    with _head() if is_local(address) else nullcontext():
+        yield
+
+
+@contextmanager
 def connected(address: str | None, runs: Sequence[Settings] = ()) -> Iterator[None]:
     """Connects to Ray for the length of the block. The caller's own connection is used, and left open."""
     if _is_connected():
@@ -65,17 +75,6 @@ def connected(address: str | None, runs: Sequence[Settings] = ()) -> Iterator[No
         return
     with _private_ray() if is_local(address) else _cluster(address or os.environ["RAY_ADDRESS"], runs):
         yield
-
-
-@contextmanager
-def private_home() -> Iterator[str]:
-    """Yields a temporary home folder for a private Ray.
-
-    A new Ray head asks three cloud metadata addresses where it is, unless its home holds this file.
-    """
-    with tempfile.TemporaryDirectory(prefix="whenabouts-") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        yield home
 
 
 @contextmanager
@@ -96,23 +95,27 @@ def _is_connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
+def _head() -> AbstractContextManager[PrivateHead]:
+    return private_head(local_cpus(), PRIVATE | EVERYWHERE | _import_path())
+
+
+def _import_path() -> dict[str, str]:
+    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+
+
 @contextmanager
 def _private_ray() -> Iterator[None]:
     log.info("Starting Ray on this machine")
-    with environment(PRIVATE | EVERYWHERE), private_home() as home, reaped():
+    with _head() as head, environment(PRIVATE | EVERYWHERE):
         import ray
 
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # The caller may have imported Ray before the switch.
-        variables = {"HOME": str(Path.home()), "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        runtime = {
+            "env_vars": {"HOME": str(Path.home())} | _import_path(),
+            "worker_process_setup_hook": f"{collect_rarely.__module__}.{collect_rarely.__name__}",
+        }
         try:
-            with environment({"HOME": home}):
-                _init(
-                    address="local",
-                    num_cpus=local_cpus(),
-                    include_dashboard=False,
-                    object_store_memory=LOCAL_OBJECT_STORE,
-                    runtime_env={"env_vars": variables},
-                )
+            _init(address=head.address, runtime_env=runtime)
             yield
         finally:
             ray.shutdown()

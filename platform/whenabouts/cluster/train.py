@@ -5,16 +5,18 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any
 
 import ray
 import torch
 from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
-from whenabouts.cluster.actors import EventQueue, FileServer
+from whenabouts.cluster.actors import EventQueue, driver_files
 from whenabouts.cluster.autoscaler import cluster_capacity
+from whenabouts.cluster.head import is_private
 from whenabouts.cluster.shared import RemoteCallbacks, SharedData
+from whenabouts.cluster.trainers import trainer_class
 from whenabouts.cluster.waiting import NodeWait, worker_needs
 from whenabouts.cluster.worker import work
 from whenabouts.core.errors import WhenaboutsError
@@ -34,12 +36,12 @@ def train_on_ray(
     """Trains a run on Ray Train workers. `on_epoch` is called in this thread, for each epoch."""
     cluster = settings.cluster
     needs = worker_needs(cluster_capacity(), cluster)
-    file_server, events = FileServer.start(), EventQueue()
+    files, events = driver_files(), EventQueue()
     nodes = NodeWait(cluster.workers, needs, cluster.wait_minutes)
     nodes.request_and_wait()
-    shared, callbacks = SharedData.of(dataset, file_server), RemoteCallbacks(checkpoints, file_server, events)
+    shared, callbacks = SharedData.of(dataset, files), RemoteCallbacks(checkpoints, files, events)
     log.info("Starting %d Ray Train worker(s), each with %s", cluster.workers, needs)
-    training = in_background(lambda: train_on_workers(settings, shared, callbacks, needs))
+    training = in_background(partial(train_on_workers, settings, shared, callbacks, needs, is_private()))
     while True:
         is_done = bool(wait([training], POLL_SECONDS).done)
         for event in events.take_all():
@@ -53,7 +55,11 @@ def train_on_ray(
 
 
 def train_on_workers(
-    settings: Settings, shared: SharedData, callbacks: RemoteCallbacks, needs: dict[str, float]
+    settings: Settings,
+    shared: SharedData,
+    callbacks: RemoteCallbacks,
+    needs: dict[str, float],
+    has_ray_to_itself: bool = False,
 ) -> Outcome:
     """Trains on a Ray Train worker group.
 
@@ -62,9 +68,8 @@ def train_on_workers(
     retries = settings.cluster.retries
     while True:
         try:
-            return _fit(
-                settings.cluster, needs, {"job": ray.put((settings, shared, callbacks)), "on_gpu": "GPU" in needs}
-            )
+            config = {"job": ray.put((settings, shared, callbacks)), "on_gpu": "GPU" in needs}
+            return _fit(settings.cluster, needs, config, has_ray_to_itself)
         except TrainingFailedError as failure:
             errors = list(getattr(failure, "worker_failures", {}).values())
             for error in errors:
@@ -97,22 +102,17 @@ def in_background(work: Callable[[], Any]) -> Future[Any]:
     return future
 
 
-def _fit(cluster: ClusterSettings, needs: dict[str, float], config: dict[str, Any]) -> Outcome:
+def _fit(cluster: ClusterSettings, needs: dict[str, float], config: dict[str, Any], has_ray_to_itself: bool) -> Outcome:
     scaling = ScalingConfig(num_workers=cluster.workers, use_gpu="GPU" in needs, resources_per_worker=needs)
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as unused:  # Ray Train insists on a folder of its own.
-        # One worker on a CPU needs no process group, and Ray's controller then starts without PyTorch.
-        kind = DataParallelTrainer if cluster.workers == 1 and "GPU" not in needs else _torch_trainer()
+        kind = trainer_class(
+            needs_process_group=cluster.workers > 1 or "GPU" in needs, has_ray_to_itself=has_ray_to_itself
+        )
         trainer = kind(
             work, train_loop_config=config, scaling_config=scaling, run_config=RunConfig(storage_path=unused)
         )
         outcome: Outcome = pickle.loads(trainer.fit().return_value)
         return outcome
-
-
-def _torch_trainer() -> Any:
-    from ray.train.torch import TorchTrainer
-
-    return TorchTrainer
 
 
 def _is_loss_of_a_worker(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import tempfile
 import zipfile
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,14 @@ def log_model(client: Any, experiment_id: str, run_id: str, folder: Location, ta
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
     return logged.model_id
+
+
+def prepare_logging() -> None:
+    """Has MLflow list the installed packages now. That takes most of the time of a process's first `log_model`."""
+    with suppress(ImportError):
+        from mlflow.utils.requirements_utils import warn_dependency_requirement_mismatches
+
+        warn_dependency_requirement_mismatches(["numpy"])
 
 
 def weights_digest(folder: Location) -> str:

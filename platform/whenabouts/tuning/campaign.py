@@ -6,7 +6,7 @@ from typing import Any
 
 import ray
 
-from whenabouts.cluster.actors import EventQueue, FileServer, call, start_actor
+from whenabouts.cluster.actors import call, start_actor
 from whenabouts.cluster.shared import SharedData
 from whenabouts.core.errors import InputError, WhenaboutsError
 from whenabouts.core.flat import flatten
@@ -20,7 +20,7 @@ from whenabouts.runs.verdict import Verdict
 from whenabouts.storage.run_folder import mean_metrics
 from whenabouts.tuning.early_stopping import EarlyStopper
 from whenabouts.tuning.folder import IMPORTANCES, SHOWN_METRICS, STUDY, CampaignFolder, Trial, objective_of
-from whenabouts.tuning.pending import PendingSeeds
+from whenabouts.tuning.links import TrialLinks
 from whenabouts.tuning.plan import Plan, check_objective
 from whenabouts.tuning.space import BEST_OF
 from whenabouts.tuning.studies import Studies
@@ -31,12 +31,13 @@ from whenabouts.tuning.trial import EarlyStop, SeedRun, TrialCallbacks, TrialEve
 class Campaign:
     """The trials of a campaign while it runs. Only the driver's main thread calls it."""
 
-    def __init__(self, plan: Plan, folder: CampaignFolder, tracker: CampaignTracker, each: int, scratch: Path) -> None:
+    def __init__(
+        self, plan: Plan, folder: CampaignFolder, tracker: CampaignTracker, each: int, scratch: Path, links: TrialLinks
+    ) -> None:
         self.plan, self.folder, self.tracker, self.each = plan, folder, tracker, each
         self.cells, self.trials = plan.space.cells(), folder.trials()
         self.studies = Studies(plan, self.trials, scratch / STUDY)
-        self.pending = start_actor(PendingSeeds)
-        self._file_server, self._events = FileServer.start(), EventQueue()
+        self.pending, self._files, self._events = links.pending, links.files, links.events
         stops_early = plan.space.asha and plan.space.searched
         self._early_stopper = start_actor(EarlyStopper, plan.space.direction) if stops_early else None
         (folder.location / IMPORTANCES).remove_file()
@@ -127,14 +128,14 @@ class Campaign:
         check_method(settings, dataset)
         check_objective(self.plan.space.objective, dataset)
         if self._shared is None or self._shared[0] is not dataset:
-            self._shared = (dataset, SharedData.of(dataset, self._file_server))
+            self._shared = (dataset, SharedData.of(dataset, self._files))
         self._fingerprints[trial.number, settings.seed] = dataset.fingerprints
         return SeedRun(settings, self._shared[1], self._callbacks(trial, settings, run))
 
     def _callbacks(self, trial: Trial, settings: Settings, run: RunFolder) -> TrialCallbacks:
         place = (trial.number, trial.cell, settings.seed)
         return TrialCallbacks(
-            run.checkpoints, self._file_server, self._events, *place, self.plan.space.objective, self._early_stopper
+            run.checkpoints, self._files, self._events, *place, self.plan.space.objective, self._early_stopper
         )
 
     def _end(self, trial: Trial, error: WhenaboutsError | None = None) -> None:

@@ -30,13 +30,17 @@ def run_trials(campaign: Campaign, cluster: ClusterSettings) -> None:
         run_trial(config["trial"], pending, needs)
 
     at_once, waiting = trial_limits(capacity, cluster.workers, needs)
-    switches = PLAIN_TUNE | {"TUNE_MAX_PENDING_TRIALS_PG": str(waiting)}
+    at_first = max(waiting, capacity.room_now(needs) // cluster.workers)
+    switches = PLAIN_TUNE | {"TUNE_MAX_PENDING_TRIALS_PG": str(at_first)}
     holds = tune.PlacementGroupFactory([ALMOST_NOTHING if is_nested else needs])
     with tempfile.TemporaryDirectory(prefix="whenabouts-") as unused, environment(switches):
         tuner = tune.Tuner(
             tune.with_resources(trial, holds),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(poller), num_samples=-1, reuse_actors=True, max_concurrent_trials=at_once
+                search_alg=_Searcher(poller, at_first, waiting),
+                num_samples=-1,
+                reuse_actors=True,
+                max_concurrent_trials=at_once,
             ),
             run_config=tune.RunConfig(
                 storage_path=unused,
@@ -68,6 +72,11 @@ class _Poller(tune.Callback):  # type: ignore[misc]
 
     def __init__(self, campaign: Campaign, nodes: NodeWait) -> None:
         self.campaign, self.nodes = campaign, nodes
+        self.waiting: set[str] = set()
+        """The ids of the trials that have been drawn, and have not started."""
+
+    def on_trial_start(self, trial: Any, **_: Any) -> None:
+        self.waiting.discard(trial.trial_id)
 
     def on_step_end(self, *_: Any, **__: Any) -> None:
         self.campaign.handle_events()
@@ -79,19 +88,25 @@ class _Poller(tune.Callback):  # type: ignore[misc]
 
 
 class _Searcher(Searcher):  # type: ignore[misc]
-    def __init__(self, poller: _Poller) -> None:
+    """Draws `at_first` trials at once, so that their processes start together. Later, at most `most_waiting` wait."""
+
+    def __init__(self, poller: _Poller, at_first: int, most_waiting: int) -> None:
         super().__init__()
-        self.poller = poller
+        self.poller, self.at_first, self.most_waiting = poller, at_first, most_waiting
         self.numbers: dict[str, int] = {}
 
     def suggest(self, trial_id: str) -> Any:
+        if len(self.numbers) >= self.at_first and len(self.poller.waiting) >= self.most_waiting:
+            return None
         self.poller.campaign.handle_events()  # The next point is chosen with every result so far.
         if (number := self.poller.campaign.next_trial()) is None:
             return Searcher.FINISHED
         self.numbers[trial_id] = number
+        self.poller.waiting.add(trial_id)
         return {"trial": number}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        self.poller.waiting.discard(trial_id)
         self.poller.campaign.handle_events()
         if error:
             self.poller.campaign.on_process_lost(self.numbers[trial_id])
