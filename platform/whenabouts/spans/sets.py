@@ -78,6 +78,11 @@ class SpanSets:
         """Returns the (B,) log of the summed weights of all sets, in float64."""
         return _CompiledLogZ.apply(self, *self._scores) if self.start_BT.device.type == "cpu" else self.block_log_z()
 
+    def marginals(self) -> tuple[Tensor, Tensor]:
+        """Returns, on the CPU, the (B, T) probability that a step lies in a span, and the (B,) expected count."""
+        _, start_BT, _, within_BTK, *_ = map(torch.from_numpy, log_z_and_marginals(*self._arrays()))
+        return within_BTK.sum(2), start_BT.sum(1)
+
     def block_log_z(self) -> Tensor:
         start_BT, end_BT, inside_BTK, entry_BRK, repeat_B, advance_K = self._weights(torch.float64)
         inside_BTK = inside_BTK * self.timeline.mask_BT[..., None]

@@ -1,0 +1,23 @@
+"""Estimates how far the moments of a video keep out of each other's way."""
+
+# M exact spans of one video, as shares of it.
+
+import numpy as np
+
+from whenabouts.data.corpus import Split
+from whenabouts.data.crops import rows_by_video
+
+PRIOR_OVERLAP = 1.0  # In lengths of a moment. Where no two spans share a video, moments are taken to keep apart.
+
+
+def exclusion(split: Split) -> float:
+    """Returns 1 less the overlap between exact spans, as a share of what spans at random places would have."""
+    seen, expected = 0.0, PRIOR_OVERLAP
+    for rows in rows_by_video(np.flatnonzero(split.exact_N), split.video_N):
+        span_M2 = split.span_N2[rows].double().numpy()
+        length_M, edge_E = np.diff(span_M2)[:, 0], span_M2.ravel()
+        order_E = np.argsort(edge_E, kind="stable")
+        open_E = np.tile([1, -1], len(rows))[order_E].cumsum()[:-1]
+        seen += (open_E * (open_E - 1)) @ np.diff(edge_E[order_E]) / length_M.mean()
+        expected += (length_M.sum() ** 2 - length_M @ length_M) / length_M.mean()
+    return max(0.0, 1 - seen / expected)
