@@ -132,16 +132,6 @@ class Loader:
         )
         return self._batch(self._features(step_at_BT), video_B, timeline, split, rows, split.sentence_N[rows], shard)
 
-    def asking(self, batch: Batch, sentence_B: Indices) -> Batch:
-        """Returns the batch with other sentences, for a model that reads no single words."""
-        joint = self._joint_sentences
-        inputs = replace(
-            batch.inputs,
-            sentence_BD=self._gather(self._sentences, torch.from_numpy(self.corpus.sentences.starts[sentence_B])),
-            joint_sentence_BD=None if joint is None else self._gather(joint, torch.from_numpy(1 + sentence_B)),
-        )
-        return replace(batch, inputs=inputs, sentence_B=sentence_B)
-
     def _crop_batch(self, split: Split, crops: CropBatch, shard: Shard) -> Batch:
         rows, crop_B = crops.row_B[shard.own], crops.crop_B[shard.own]
         own, row_V = slice(crop_B[0], crop_B[-1] + 1), crops.row_B[np.unique(crops.crop_B, return_index=True)[1]]

@@ -48,8 +48,12 @@ class Split:
     @cached_property
     def fold_N(self) -> Tensor:
         """Assigns folds for cross-fitting. A video's rows share one, unless it is long or the videos are too few."""
+        return self.folds_of(self.label_N2)
+
+    def folds_of(self, span_N2: Tensor) -> Tensor:
+        """Returns the fold of the part of its video in which each span has its middle."""
         first_N, parts_N = self._fold_layout
-        return (first_N + (self.label_N2.mean(1).nan_to_num().clamp(max=0.999) * parts_N).long()) % FOLDS
+        return (first_N + (span_N2.mean(1).nan_to_num().clamp(max=0.999) * parts_N).long()) % FOLDS
 
     def fold_parts(self, row: int) -> list[tuple[float, float, int]]:
         """Returns the start, the end and the fold of each part of that row's video."""

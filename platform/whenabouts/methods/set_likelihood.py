@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from whenabouts.core.arrays import Flags, Indices
+from whenabouts.core.arrays import Indices
 from whenabouts.core.spans import iou
 from whenabouts.data.absences import Absences, pair_keys
 from whenabouts.data.batches import Batch
@@ -46,8 +46,6 @@ class SetTargets:
     """Whether a row with no span is taken to say that its sentence happens at least once."""
     likely_N: Tensor | None = None
     """Where a teacher places such a row. In a video that is cut into crops, that crop must have the sentence."""
-    is_guess_N: Flags | None = None
-    """The rows whose span is a teacher's guess, which leaves open how often the sentence happens."""
 
     @property
     def span_N2(self) -> Tensor:
@@ -63,9 +61,7 @@ class SetLikelihood:
         self.targets, span_N2, pair_N = targets, targets.span_N2, pair_keys(train.video_N, train.sentence_N)
         is_known_N = span_N2[:, 0].isfinite().numpy()
         pairs, place_N = np.unique(pair_N, return_inverse=True)
-        known_P = np.bincount(place_N, is_known_N if targets.is_guess_N is None else ~targets.is_guess_N) / np.bincount(
-            place_N
-        )
+        known_P = np.bincount(place_N, is_known_N) / np.bincount(place_N)
         self.labelled_share, self.known_share = labelled_share, dict(zip(pairs.tolist(), known_P.tolist(), strict=True))
 
         self.complete = {*absences.complete_P.tolist(), *absences.pair_A[absences.is_whole_A].tolist()}

@@ -9,7 +9,7 @@ from torch import Tensor
 from whenabouts.data.absences import pair_keys
 from whenabouts.data.batches import Batch
 from whenabouts.data.crops import CropBatch
-from whenabouts.data.pairs import MAX_ODDS, PairSampler
+from whenabouts.data.pairs import PairSampler
 from whenabouts.labellers.labelled_share import labelled_share
 from whenabouts.methods.base import Task
 from whenabouts.methods.set_likelihood import SetLikelihood, SetTargets
@@ -33,11 +33,7 @@ class SetTraining:
         self.pairs = PairSampler(
             corpus, train, span_N2, is_used_N, model.crop_steps, model.settings.absent_sentences, task.absences
         )
-        self.task, self.pair_N, self.jitter = task, pair_N, model.settings.jitter
-        self.relabel(targets)
-
-    def relabel(self, targets: SetTargets) -> None:
-        self.likelihood = SetLikelihood(self.task.train, targets, self.jitter, self.labelled_share, self.task.absences)
+        self.likelihood = SetLikelihood(train, targets, model.settings.jitter, self.labelled_share, task.absences)
 
     def batches(self, rng: np.random.Generator) -> list[CropBatch]:
         return self.pairs.batches(PAIRS_A_ROW * self.settings.batch_size, self.settings.batch_steps, rng)
@@ -45,29 +41,3 @@ class SetTraining:
     def losses(self, sets: SpanSets, batch: Batch) -> dict[str, Tensor]:
         weight_B = 1 if batch.weight_B is None else batch.weight_B
         return {name: weight_B * term_B for name, term_B in self.likelihood(sets, batch).items()}
-
-    def row_losses(self, model: SemiMarkov, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """Serves a stage whose batches are of rows. Returns the encoded videos, and losses that add up like `losses`.
-
-        Each row takes its part of its own pair's loss, and of the sentences that its video lacks through one of them.
-        """
-        inputs, train, sentence_S = batch.inputs, self.task.train, self.pairs.sentence_S
-        frames, video_VTD = model.read_video(inputs)
-        video_B, device = batch.video_B.cpu().numpy(), batch.video_B.device
-        drawn_B = sentence_S[(len(sentence_S) * inputs.shard.rand(device=device)).long().cpu().numpy()]
-        seen_B = 1 if batch.crop_B2 is None else batch.crop_B2.diff()[:, 0].cpu().numpy()
-        of_video_B, own_B, of_drawn_B = (
-            seen_B * (mine[:, None] == everyone).sum(1)
-            for mine, everyone in [
-                (video_B, train.video_N),
-                (pair_keys(video_B, batch.sentence_B), self.pair_N),
-                (pair_keys(video_B, drawn_B), self.pair_N),
-            ]
-        )
-        absent_B = (of_drawn_B == 0) * np.minimum(len(sentence_S) / of_video_B.clip(min=1), MAX_ODDS)
-        terms = dict.fromkeys(("spans", "presence"), torch.zeros((), device=device))
-        for asked, weight_B in [(batch, 1 / own_B.clip(min=1)), (self.task.loader.asking(batch, drawn_B), absent_B)]:
-            sets = model.sets(frames, video_VTD, model.read_text(asked.inputs), asked.inputs)
-            for name, term_B in self.likelihood(sets, asked).items():
-                terms[name] = terms[name] + torch.from_numpy(weight_B).to(device) * term_B
-        return video_VTD, terms

@@ -16,6 +16,7 @@ from torch.nn import functional as F
 from whenabouts.data.pack import Pack
 from whenabouts.models.blocks.cues import CHANGE_WINDOWS, likeness_across_edges, smoothed
 from whenabouts.models.blocks.discriminant import Discriminant
+from whenabouts.models.blocks.layers import standardised
 
 PLACES = 40  # On each side of a click. Time and memory grow with its square.
 ROWS_A_PASS = 64
@@ -101,8 +102,8 @@ def frame_evidence(
         frame_1TE = discriminant.frames(video_1TD, fold_1)
         score_BT = discriminant.queries(sentence_NW[rows], fold_1) @ frame_1TE[0].T
         score_BT = score_BT - RIVALRY * discriminant.background(smoothed(frame_1TE), fold_1)
-        sum_BT = F.pad(_standardised(score_BT).cumsum(1), (1, 0))
-        change_WT = F.pad(_standardised(-torch.cat(likeness_across_edges(video_1TD, CHANGE_WINDOWS))[:, 1:]), (1, 1))
+        sum_BT = F.pad(standardised(score_BT).cumsum(1), (1, 0))
+        change_WT = F.pad(standardised(-torch.cat(likeness_across_edges(video_1TD, CHANGE_WINDOWS))[:, 1:]), (1, 1))
         edge_2BG = edge_2NG[:, rows] - first
         sum_2NG[:, rows], change_2NGW[:, rows] = sum_BT.expand(2, -1, -1).gather(2, edge_2BG), change_WT.T[edge_2BG]
         for place, steps in enumerate(each for each in BLOCK_STEPS if 2 * each <= end - first):
@@ -117,8 +118,3 @@ def _passes(grid: EdgeGrid, fold_N: Tensor) -> Iterator[slice]:
     is_new_N = (grid.video_N.diff() != 0) | (fold_N.diff() != 0)
     for first, end in pairwise([0, *(is_new_N.nonzero()[:, 0] + 1).tolist(), len(grid)]):
         yield from (slice(row, min(row + ROWS_A_PASS, end)) for row in range(first, end, ROWS_A_PASS))
-
-
-def _standardised(value_BT: Tensor) -> Tensor:
-    rise_BT = value_BT - value_BT.mean(1, keepdim=True)
-    return rise_BT / (rise_BT.square().mean(1, keepdim=True) + 1e-12).sqrt()

@@ -1,9 +1,12 @@
 """Estimates how far the moments of a video keep out of each other's way."""
 
-# M exact spans of one video, as shares of it.
+# N training rows, M exact spans of one video, E their ends. Spans are shares of the video.
 
 import numpy as np
+from torch import Tensor
 
+from whenabouts.core.spans import length
+from whenabouts.data.absences import pair_keys
 from whenabouts.data.corpus import Split
 from whenabouts.data.crops import rows_by_video
 
@@ -21,3 +24,12 @@ def exclusion(split: Split) -> float:
         seen += (open_E * (open_E - 1)) @ np.diff(edge_E[order_E]) / length_M.mean()
         expected += (length_M.sum() ** 2 - length_M @ length_M) / length_M.mean()
     return max(0.0, 1 - seen / expected)
+
+
+def crowding(train: Split, val: Split, span_N2: Tensor) -> float:
+    """Returns the mean share of its video that other sentences rule out for a row whose span is NaN."""
+    seconds_N, duration_N = (length(span_N2) * train.duration_N).numpy(), train.duration_N.numpy()
+    _, pair_N, rows_P = np.unique(pair_keys(train.video_N, train.sentence_N), return_inverse=True, return_counts=True)
+    others_N = np.bincount(train.video_N)[train.video_N] - rows_P[pair_N]
+    taken_N = (others_N * np.nanmean(seconds_N) / duration_N).clip(max=1)
+    return exclusion(train + val) * float(taken_N[np.isnan(seconds_N)].mean())

@@ -18,6 +18,7 @@ from whenabouts.labellers.untimed.posterior import Posterior
 from whenabouts.labellers.untimed.videos import CoarseVideo
 from whenabouts.models.blocks.cues import likeness_across_edges
 from whenabouts.models.blocks.discriminant import COVARIANCE_STEPS, Discriminant
+from whenabouts.models.blocks.layers import standardised
 from whenabouts.spans.lengths import LengthScales
 
 # These were chosen on validation rows.
@@ -26,16 +27,18 @@ RIDGE = 1.0  # As a share of the mean variance.
 OVERLAP_COST = 12.0  # κ, where moments never overlap.
 LENGTH_SPREAD = 0.6  # Of the logarithm.
 CHANGE_WINDOWS = (1, 2, 4)
-POW=0.5
-LEN=0.0
+TEACHER_WEIGHT = 0.5  # Against the discriminant's 1.
 
 
 class UntimedLabeller:
     """Labels the rows that have no span, from the known spans and from which sentences each video has."""
 
-    def __init__(self, loader: Loader, train: Split, val: Split, span_N2: Tensor, absences: Absences) -> None:
-        """`span_N2` has the known spans, and NaN for the rows to label."""
-        self.corpus, self.train, self.overlap_cost = loader.corpus, train, OVERLAP_COST * exclusion(train + val)
+    def __init__(
+        self, loader: Loader, train: Split, val: Split, span_N2: Tensor, absences: Absences, guess_NK2: Tensor
+    ) -> None:
+        """`span_N2` has the known spans, and NaN for the rows to label. `guess_NK2` has a teacher's draws for those."""
+        self.corpus, self.train, self.guess_NK2 = loader.corpus, train, guess_NK2
+        self.overlap_cost = OVERLAP_COST * exclusion(train + val)
         steps_N = length(span_N2).numpy() * loader.steps(train)
         usual = max(1.0, float(np.nanmedian(steps_N)))
         self.videos = [
@@ -54,17 +57,13 @@ class UntimedLabeller:
         self.whitening_DD = self._whitening()
         self.discriminant = Discriminant(self.corpus.videos.width, self.corpus.sentences.width)
 
-    def labels_and_draws(self, count: int, guess_NK2: Tensor, pull: float) -> Tensor:
-        """Returns (N, 1 + count, 3): each row's pseudo-label and its draws, or NaN if it has a span or finds no room.
-
-        `guess_NK2` are draws from a teacher, which count `pull` times as much as the discriminant.
-        """
-        self._fit(None, pull)
-        for _ in range(ROUNDS - 1):
-            self._fit(guess_NK2, pull)
+    def labels_and_draws(self, count: int) -> Tensor:
+        """Returns (N, 1 + count, 3): a row's pseudo-label and draws, or NaN if it has a span or finds no room."""
+        for number in range(ROUNDS):
+            self._fit(with_posteriors=number > 0)
         found_NK3 = torch.full((len(self.train), 1 + count, 3), torch.nan)
         for video in (each for each in self.videos if each.rows_S):
-            posterior = self._posterior(video, self._frames(video), guess_NK2, pull)
+            posterior = self._posterior(video, self._frames(video))
             for rows, found_RK3 in zip(video.rows_S, posterior.labels_and_draws(count), strict=True):
                 found_NK3[rows] = found_RK3
         return found_NK3
@@ -80,14 +79,14 @@ class UntimedLabeller:
     def _frames(self, video: CoarseVideo) -> Tensor:
         return F.normalize(video.changes(self.corpus) @ self.whitening_DD)
 
-    def _fit(self, guess_NK2: Tensor | None, pull: float) -> None:
-        """Fits the discriminant to the known spans. Given guesses, it adds the posteriors under the last fit."""
+    def _fit(self, *, with_posteriors: bool) -> None:
+        """Fits the discriminant to the known spans, and if asked to the posteriors under the last fit too."""
         moments, sentences, folds = [], [], []
         for video in self.videos:
             frame_TD, sentence_M = self._frames(video), self.train.sentence_N[video.known]
             shares = [video.covered(edge_2[None]) / (edge_2[1] - edge_2[0]) for edge_2 in video.edge_K2]
-            if guess_NK2 is not None and video.rows_S:
-                occupancy_ST = self._posterior(video, frame_TD, guess_NK2, pull).occupancy_ST
+            if with_posteriors and video.rows_S:
+                occupancy_ST = self._posterior(video, frame_TD).occupancy_ST
                 share_ST = F.normalize(occupancy_ST, p=1)
                 sureness_S1 = (share_ST * occupancy_ST).sum(1, keepdim=True)
                 shares += list(share_ST * video.count_S[:, None] * sureness_S1)
@@ -99,22 +98,17 @@ class UntimedLabeller:
         sentence_MW = self.corpus.sentence_vectors(np.concatenate(sentences))
         self.discriminant.fit(sentence_MW, torch.cat(moments), torch.cat(folds), torch.eye(len(self.whitening_DD)))
 
-    def _posterior(self, video: CoarseVideo, frame_TD: Tensor, guess_NK2: Tensor, pull: float) -> Posterior:
+    def _posterior(self, video: CoarseVideo, frame_TD: Tensor) -> Posterior:
         """Scores each part of the video with the discriminant of the other folds, so no guess confirms itself."""
         sentence_SW = self.corpus.sentence_vectors(video.sentence_S)
         by_part = [
             self.discriminant.directions(sentence_SW, torch.full((len(sentence_SW),), fold)) @ frame_TD[part].T
             for part, fold in video.parts
         ]
-        guessed_ST = torch.stack([video.covered(video.edges(guess_NK2[rows[0]])) for rows in video.rows_S])
-        score_ST = _standardised(_standardised(torch.cat(by_part, dim=1)) + pull * _standardised(guessed_ST**POW))
+        guessed_ST = torch.stack([video.covered(video.edges(self.guess_NK2[rows[0]])) for rows in video.rows_S]).sqrt()
+        score_ST = standardised(torch.cat(by_part, dim=1)) + TEACHER_WEIGHT * standardised(guessed_ST)
         change_T = -torch.cat(likeness_across_edges(frame_TD[None], CHANGE_WINDOWS)).mean(0)
-        change_T = F.pad(_standardised(change_T[None])[0, 1:], (1, 0))
-        tl = torch.stack([(length(guess_NK2[rows[0]]) * video.steps).clamp(min=1).log().mean() for rows in video.rows_S])
-        distance_SK = (self.lengths.mean_K.log() - self.log_length_S[video.sentence_S].lerp(tl, LEN)[:, None]) / LENGTH_SPREAD
+        change_T = F.pad(standardised(change_T[None])[0, 1:], (1, 0))
+        distance_SK = (self.lengths.mean_K.log() - self.log_length_S[video.sentence_S, None]) / LENGTH_SPREAD
         scale_SK = (-distance_SK.square() / 2).log_softmax(1)
-        return Posterior(video, self.lengths, score_ST, change_T, scale_SK, self.overlap_cost)
-
-
-def _standardised(value_BT: Tensor) -> Tensor:
-    return F.layer_norm(value_BT, value_BT.shape[1:], eps=1e-12)
+        return Posterior(video, self.lengths, standardised(score_ST), change_T, scale_SK, self.overlap_cost)

@@ -71,8 +71,8 @@ class CoarseVideo:
         return (step_1DT - scene.mean(step_1DT))[0].T
 
     def edges(self, span_M2: Tensor) -> Indices:
-        """Converts shares of the video to each span's first step, and the one after its last."""
-        return _edges(span_M2.numpy(), self.steps)
+        """Converts shares of the video to each span's first step, and the one after its last. NaN is left out."""
+        return _edges(span_M2[span_M2[:, 0].isfinite()].numpy(), self.steps)
 
     def covered(self, edge_M2: Indices) -> Tensor:
         """Returns (T,): how many of those stretches hold each step."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
 
 from whenabouts.core.collectives import Shard
 from whenabouts.core.strict_settings import Share
@@ -13,34 +12,35 @@ from whenabouts.labellers.from_clicks import labels_and_draws
 from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.methods.mixed.stages import StudentStage, TeacherStage
 from whenabouts.methods.supervised import SpanStage
+from whenabouts.methods.teacher_labels import DRAWS, SELF_WEIGHT, Labels
 
 
 class Mixed(Method):
     """The default method. The symbols are those of docs/mixed.md."""
 
-    self_weight: Share = 0.5
+    self_weight: Share = SELF_WEIGHT
     """α: how far the default model's own belief reweighs a row's draws. At 0 they count alike."""
-    draws: PositiveInt = 32
+    draws: PositiveInt = DRAWS
     """The spans that stand for a row's posterior in training. With 1, it is the pseudo-label alone."""
 
     def stages(self, task: Task) -> Iterator[Stage]:
         if task.train.exact_N.all():
             yield SpanStage("supervised", task)
             return
-        label_N3, draw_NK2 = _labels_from_clicks(task, self.draws)
-        if not label_N3[:, 0].isnan().any():
-            yield StudentStage("full", task, label_N3, draw_NK2, self.self_weight)
+        labels = _labels_from_clicks(task, self.draws)
+        if not labels.label_N3[:, 0].isnan().any():
+            yield StudentStage("full", task, labels, self.self_weight)
             return
-        teacher = TeacherStage(task, label_N3, draw_NK2, self.self_weight)
+        teacher = TeacherStage(task, labels, self.self_weight)
         yield teacher
-        student = StudentStage("full", task, *teacher.labels_and_draws(), self.self_weight)
+        student = StudentStage("full", task, teacher.labels(), self.self_weight)
         if student.model.settings == teacher.model.settings:
             student.start_from(teacher.model)
         yield student
 
 
-def _labels_from_clicks(task: Task, count: int) -> tuple[Tensor, Tensor]:
-    """Returns (N, 3) labels and (N, K, 2) draws. An exact span is its own, and an unlabelled row has NaN."""
+def _labels_from_clicks(task: Task, count: int) -> Labels:
+    """Labels the rows that have a click or a clip. An exact span is its own label and all its draws."""
     train, shard = task.train, Shard.of(0)
     found_NK3 = torch.zeros(len(train), 1 + count, 3)
     if train.partial_N.any() and shard.rank == 0:  # One worker labels, so that all crop alike whatever their CPUs.
@@ -48,4 +48,4 @@ def _labels_from_clicks(task: Task, count: int) -> tuple[Tensor, Tensor]:
     found_NK3 = shard.sum(found_NK3.to(task.loader.device)).cpu()
     is_partial_N1 = torch.from_numpy(train.partial_N[:, None])
     label_N3 = with_exact_spans(found_NK3[:, 0].where(is_partial_N1, torch.nan), train)
-    return label_N3, found_NK3[:, 1:, :2].where(is_partial_N1[..., None], train.span_N2[:, None])
+    return Labels(label_N3, found_NK3[:, 1:, :2].where(is_partial_N1[..., None], train.span_N2[:, None]))

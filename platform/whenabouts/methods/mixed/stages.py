@@ -6,16 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from whenabouts.data.batches import Batch
 from whenabouts.labellers.joint.chain import best_span
 from whenabouts.methods.base import Task
 from whenabouts.methods.set_likelihood import SetTargets
 from whenabouts.methods.supervised import SpanStage
-from whenabouts.models.evaluation import map_crops, map_distributions
+from whenabouts.methods.teacher_labels import Labels, guessed, inferred
+from whenabouts.models.evaluation import map_crops
 from whenabouts.models.pyramid import PyramidSettings
 from whenabouts.spans.distribution import SpanDistribution
 
@@ -25,16 +24,14 @@ class StudentStage(SpanStage):
 
     label_N3: Tensor
 
-    def __init__(self, name: str, task: Task, label_N3: Tensor, draw_NK2: Tensor, self_weight: float) -> None:
-        super().__init__(name, task, label_N3)
+    def __init__(self, name: str, task: Task, labels: Labels, self_weight: float) -> None:
+        super().__init__(name, task, labels.label_N3)
         self.self_weight = self_weight
-        self.draw_NK2 = nn.Buffer(draw_NK2, persistent=False)  # A resumed run makes them again.
+        self.draw_NK2 = nn.Buffer(labels.draw_NK2, persistent=False)  # A resumed run makes them again.
 
     def set_targets(self) -> SetTargets:
-        """Returns the draws of the labelled rows. A teacher's guess is no span here, since the sentence may recur."""
-        is_labelled_N11 = self.task.train.label_N2[:, None, :1].isfinite()
-        draw_NK2 = self.draw_NK2.cpu().where(is_labelled_N11, torch.nan)
-        return SetTargets(draw_NK2, self.self_weight, hears_unlabelled=True, likely_N=self.span_N2.cpu().mean(1))
+        likely_N = self.span_N2.cpu().mean(1)
+        return SetTargets(self.draw_NK2.cpu(), self.self_weight, hears_unlabelled=True, likely_N=likely_N)
 
     def start_from(self, teacher: nn.Module) -> None:
         """Takes the teacher's weights. The discriminant stays, since it has seen the pseudo-labels as well."""
@@ -77,23 +74,16 @@ class TeacherStage(StudentStage):
 
     share_of_epochs = 0.5
 
-    def __init__(self, task: Task, label_N3: Tensor, draw_NK2: Tensor, self_weight: float) -> None:
+    def __init__(self, task: Task, labels: Labels, self_weight: float) -> None:
         if task.model_settings.name not in ("semi_markov", "pyramid"):
             task = replace(task, model_settings=PyramidSettings(name="pyramid", blind=task.model_settings.blind))
-        super().__init__("teacher", task, label_N3, draw_NK2, self_weight)
+        super().__init__("teacher", task, labels, self_weight)
 
     def pseudo_labels(self) -> None:
         """Returns none, since it makes its labels once it has finished."""
 
-    def labels_and_draws(self) -> tuple[Tensor, Tensor]:
+    def labels(self) -> Labels:
         """Returns its own labels and draws, with those of the unlabelled rows filled in."""
-        count, rows = self.draw_NK2.shape[1], np.flatnonzero(self.label_N3[:, 0].isnan().cpu())
-
-        def read(belief: SpanDistribution, _rows: Tensor) -> Tensor:
-            label_B13 = belief.best(1)
-            return torch.cat([label_B13, label_B13 if count == 1 else F.pad(belief.draws(count), (0, 1))], dim=1)
-
-        found_UK3 = map_distributions(self.model, read, self.task.loader, self.task.train, (1 + count, 3), rows).cpu()
-        label_N3, draw_NK2 = self.label_N3.clone(), self.draw_NK2.cpu().clone()
-        label_N3[rows], draw_NK2[rows] = found_UK3[:, 0], found_UK3[:, 1:, :2]
-        return label_N3, draw_NK2
+        known = Labels(self.label_N3, self.draw_NK2.cpu())
+        guess = guessed(self.task, self.model, known)
+        return inferred(self.task, known, guess).filled(guess.without_draws() if self.sets else guess)

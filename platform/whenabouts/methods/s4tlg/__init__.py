@@ -1,14 +1,14 @@
 """S4TLG (Luo et al., 2021): a teacher labels the unlabelled rows, while contrastive losses shape the encoders."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from whenabouts.core.errors import InputError
-from whenabouts.data.absences import Absences
 from whenabouts.methods.base import Stage, Task
+from whenabouts.methods.s4tlg.set_stage import SetStage
 from whenabouts.methods.s4tlg.settings import S4TLGSettings
-from whenabouts.methods.s4tlg.stage import SemiStage
+from whenabouts.methods.s4tlg.span_stage import OneSpanStage
 from whenabouts.methods.supervised import SpanStage, require_exact_spans
+from whenabouts.models.semi_markov import SemiMarkov
 
 
 class S4TLG(S4TLGSettings):
@@ -21,8 +21,8 @@ class S4TLG(S4TLGSettings):
             raise InputError("train.compile=true does not work with method.name=s4tlg. Leave it out.")
 
     def stages(self, task: Task) -> Iterator[Stage]:
-        task = replace(task, absences=Absences.none(task.absences.complete_P))  # Its batches are of occurrences.
         first = SpanStage("supervised", task)
         if self.pretrain:
             yield first
-        yield SemiStage(self, task, first.model)
+        model = first.model
+        yield SetStage(self, task, model) if isinstance(model, SemiMarkov) else OneSpanStage(self, task, model)

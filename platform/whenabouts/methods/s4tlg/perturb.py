@@ -30,14 +30,15 @@ class Perturbation:
 
     def view(self, inputs: Inputs, rows: Tensor | slice) -> Inputs:
         """Returns the inputs with each video lagged, compressed or unchanged, by the numbers of those rows."""
-        kinds, video_BTD, steps_B = self.settings.perturbations, inputs.video_BTD, inputs.timeline.steps_B
+        kinds, video_BTD, mask_BT = self.settings.perturbations, inputs.video_BTD, inputs.videos.mask_VT
+        steps_B = mask_BT.sum(1)
         kind_B, variant_B, size_B, place_B = self.uniform_N4[rows].unbind(1)
         kind_B = (kind_B * (len(kinds) + 1)).long()  # The last kind leaves the video as it is.
         if "compression" in kinds:
             rates = (*self.settings.compression_rates, 1.0)
             rate_B = (variant_B * (len(rates) - 1)).long().where(kind_B == kinds.index("compression"), len(rates) - 1)
             video_BTD = compressed(video_BTD, steps_B, rates, rate_B, p_steps=self.settings.p_steps)
-            video_BTD = video_BTD * inputs.mask_BT[..., None]
+            video_BTD = video_BTD * mask_BT[..., None]
         if "lagging" in kinds:
             length_B = 1 + (size_B * (self.settings.lag_share * steps_B).floor()).long()
             first_B = (place_B * (steps_B - length_B + 1)).long()

@@ -101,7 +101,8 @@ class Evidence(nn.Module):
         # Scenes differ at least by the chance of their moments. Else one video would make any other look extreme.
         scene_DD = scene_DD + change_DD[:-EDGE_CUES, :-EDGE_CUES] / (2 * SCENE_RADIUS)
 
-        sentence_NW, fold_N, known = corpus.sentence_vectors(train.sentence_N), train.fold_N, np.flatnonzero(is_known_N)
+        sentence_NW, known = corpus.sentence_vectors(train.sentence_N), np.flatnonzero(is_known_N)
+        fold_N = train.folds_of(span_N2)
         for discriminant, change_ND in zip((self.inside, self.start, self.end), change_3ND, strict=True):
             discriminant.fit(sentence_NW[known], change_ND[known], fold_N[known], change_DD, FRAME_RIDGE)
         self.scene.fit(sentence_NW, scene_ND, fold_N, scene_DD, FRAME_RIDGE)

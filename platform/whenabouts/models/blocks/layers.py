@@ -22,7 +22,7 @@ def masked_log_softmax(logit_BT: Tensor, mask_BT: Tensor) -> Tensor:
 
 
 def standardised(x_D: Tensor) -> Tensor:
-    """Scales each vector to mean 0 and variance 1, which puts all text encoders on one scale."""
+    """Scales the last axis to mean 0 and variance 1. It puts all text encoders, or all scores, on one scale."""
     return F.layer_norm(x_D, x_D.shape[-1:])
 
 

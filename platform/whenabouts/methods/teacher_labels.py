@@ -1,0 +1,81 @@
+"""Labels the rows that have no time, from a trained teacher and from how a video's sentences crowd each other."""
+
+# N training rows, P pairs of a video and a sentence, K draws. Spans are shares of the video; a trailing 3 adds a score.
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from whenabouts.core.collectives import Shard
+from whenabouts.data.absences import pair_keys
+from whenabouts.data.batches import Inputs
+from whenabouts.data.crops import rows_by_video
+from whenabouts.labellers.untimed.exclusion import crowding
+from whenabouts.labellers.untimed.labeller import UntimedLabeller
+from whenabouts.methods.base import Task
+from whenabouts.models import Model
+from whenabouts.models.evaluation import map_distributions, map_rows
+
+DRAWS, SELF_WEIGHT = 32, 0.5  # K and α of docs/mixed.md.
+MIN_CROWDING = 0.2  # Below it the untimed labeller knows no more than the teacher, which reads single moments better.
+MOST_RANKS = 32  # Further rows of one sentence in one video repeat the teacher's spans.
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What is known of each training row's span, with NaN for nothing."""
+
+    label_N3: Tensor
+    draw_NK2: Tensor
+
+    def filled(self, other: "Labels") -> "Labels":
+        """Returns these labels, with the other's in the rows that have none."""
+        is_open_N1 = self.label_N3[:, :1].isnan()
+        return Labels(
+            other.label_N3.where(is_open_N1, self.label_N3), other.draw_NK2.where(is_open_N1[..., None], self.draw_NK2)
+        )
+
+    def without_draws(self) -> "Labels":
+        """Returns labels that the default model takes only as a hint, since its own guesses teach it nothing."""
+        return Labels(self.label_N3, torch.full_like(self.draw_NK2, torch.nan))
+
+
+def guessed(task: Task, teacher: Model[Any], known: Labels, view: Callable[[Inputs], Inputs] | None = None) -> Labels:
+    """Returns the teacher's answers for the rows with no label. The n-th row of a pair gets its n-th best span."""
+    train, count = task.train, known.draw_NK2.shape[1]
+    label_N3, draw_NK2 = torch.full((len(train), 3), torch.nan), torch.full((len(train), count, 2), torch.nan)
+    pairs = rows_by_video(np.flatnonzero(known.label_N3[:, 0].isnan()), pair_keys(train.video_N, train.sentence_N))
+    ranks, first_P = min(max(map(len, pairs)), MOST_RANKS), np.array([rows[0] for rows in pairs])
+
+    def read(belief: Any, _rows: Tensor) -> Tensor:
+        best_BR3 = belief.best(ranks)
+        draw_BK3 = best_BR3[:, :1] if count == 1 else F.pad(belief.draws(count), (0, 1))
+        return torch.cat([F.pad(best_BR3, (0, 0, 0, ranks - best_BR3.shape[1]), value=torch.nan), draw_BK3], dim=1)
+
+    where = task.loader, train, (ranks + count, 3), first_P
+    if view is None:
+        found_PK3 = map_distributions(teacher, read, *where)
+    else:
+        found_PK3 = map_rows(teacher, lambda b: read(teacher.distribution(teacher(view(b.inputs))), b.row_B), *where)
+    for rows, found_K3 in zip(pairs, found_PK3.cpu(), strict=True):
+        best_R3 = found_K3[:ranks][found_K3[:ranks, 0].isfinite()]
+        label_N3[rows], draw_NK2[rows] = best_R3[np.arange(len(rows)) % len(best_R3)], found_K3[ranks:, :2]
+    return Labels(label_N3, draw_NK2)
+
+
+def inferred(task: Task, known: Labels, guess: Labels) -> Labels:
+    """Adds the untimed labeller's spans to the known ones, if the videos are crowded enough for it."""
+    span_N2, shard = known.label_N3[:, :2].where(known.draw_NK2[:, 0].isfinite(), torch.nan), Shard.of(0)
+    if task.loader.blind or crowding(task.train, task.val, span_N2) < MIN_CROWDING:
+        return known
+    found_NK3 = F.pad(torch.zeros_like(known.draw_NK2), (0, 1, 0, 1))
+    if shard.rank == 0:  # One worker labels, so that all crop alike whatever their CPUs.
+        labeller = UntimedLabeller(task.loader, task.train, task.val, span_N2, task.absences, guess.draw_NK2)
+        found_NK3 = labeller.labels_and_draws(known.draw_NK2.shape[1])
+    found_NK3 = shard.sum(found_NK3.to(task.loader.device)).cpu()
+    return known.filled(Labels(found_NK3[:, 0], found_NK3[:, 1:, :2]))
