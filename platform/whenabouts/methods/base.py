@@ -148,6 +148,11 @@ class Stage(nn.Module, ABC):
         return False
 
     @property
+    def inferred_rows(self) -> int:
+        """Returns how many rows with no label the stage trains on with a span."""
+        return 0
+
+    @property
     def batched_rows(self) -> Split:
         """Returns the rows that `batches` refers to."""
         return self.task.train

@@ -81,7 +81,7 @@ def _outcome(settings: Settings, dataset: RunData, stage: Stage, history: list[E
     task, scorer = stage.task, dataset.scorer
     label_N3, corpus, test = stage.final_pseudo_labels(), dataset.corpus, dataset.corpus.split(scorer.test.queries)
     zero_shot = Pooled(FewShot(dataset.similarity)) if dataset.similarity else None
-    model, notes = _best_on_validation(stage.model, dataset, task)
+    model, notes = _best_on_validation(stage, dataset)
     network, few_shot, weight = (
         (model.network, model.few_shot, model.network_weight) if isinstance(model, Pooled) else (model, FewShot(), 1.0)
     )
@@ -151,9 +151,11 @@ def _add_detection_scores(result: dict[str, Any], model: Pooled, task: Task, sco
     return timelines
 
 
-def _best_on_validation(trained: Model[Any], dataset: RunData, task: Task) -> tuple[Model[Any] | Pooled, list[str]]:
+def _best_on_validation(stage: Stage, dataset: RunData) -> tuple[Model[Any] | Pooled, list[str]]:
     """Returns the model that answers, with a note if that is not simply the trained one."""
-    model = pooled(trained, dataset, task) if isinstance(trained, SemiMarkov) else trained
+    trained, task = stage.model, stage.task
+    assert trained is not None
+    model = pooled(trained, dataset, task, stage.inferred_rows) if isinstance(trained, SemiMarkov) else trained
     if task.earlier and dataset.earlier:
         earlier, validator = dataset.earlier.answering(task.earlier), dataset.scorer.val
         before, now = (

@@ -23,7 +23,7 @@ EVEN_ROWS, PRIOR_SPREAD = 200, 0.35  # With so many labelled rows, the network i
 POINTS_A_NAT = 60.0  # One validation query that scores this many points more is worth a factor of e.
 
 
-def pooled(network: SemiMarkov, dataset: RunData, task: Task) -> Pooled:
+def pooled(network: SemiMarkov, dataset: RunData, task: Task, inferred_rows: int) -> Pooled:
     """Returns the model that answers. Its weight is what the labels' number suggests, as far as validation agrees."""
     if task.loader.blind:
         return Pooled(network=network)
@@ -37,7 +37,8 @@ def pooled(network: SemiMarkov, dataset: RunData, task: Task) -> Pooled:
         model = replace(model, few_shot=replace(few_shot, examples=examples))
     elif dataset.similarity is None:
         return model
-    expected, validator = len(rows) ** 2 / (len(rows) ** 2 + EVEN_ROWS**2), dataset.scorer.val
+    spans = len(rows) + inferred_rows
+    expected, validator = spans**2 / (spans**2 + EVEN_ROWS**2), dataset.scorer.val
 
     def log_posterior(weight: float) -> float:
         score = _validation_score(replace(model, network_weight=weight), task, validator)

@@ -94,9 +94,8 @@ def occurrences_and_draws(sets: SpanSets, rows_B: list[int], count: int) -> Iter
 
     A row gets NaN if the sentence has fewer moments than rows.
     """
-    for rows, answer, draw_D2 in zip(
-        rows_B, sets.answers(0, 0.0)[1], sets.draws(2 * count * max(rows_B)).cpu(), strict=True
-    ):
+    draw_BD2 = sets.draws(2 * count * max(rows_B))
+    for rows, answer, draw_D2 in zip(rows_B, sets.answers(0, 0.0)[1], draw_BD2, strict=True):
         label_M3 = torch.from_numpy(answer.moment_M3[:rows]).float()
         found_RD3 = torch.full((rows, 1 + count, 3), torch.nan)
         overlap_MD = iou(label_M3[:, None, :2], draw_D2)

@@ -29,6 +29,10 @@ class StudentStage(SpanStage):
         self.self_weight = self_weight
         self.draw_NK2 = nn.Buffer(labels.draw_NK2, persistent=False)  # A resumed run makes them again.
 
+    @property
+    def inferred_rows(self) -> int:
+        return int(self.draw_NK2[self.task.train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())
+
     def set_targets(self) -> SetTargets:
         likely_N = self.span_N2.cpu().mean(1)
         return SetTargets(self.draw_NK2.cpu(), self.self_weight, hears_unlabelled=True, likely_N=likely_N)

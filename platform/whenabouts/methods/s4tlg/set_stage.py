@@ -42,6 +42,10 @@ class SetStage(SemiStage):
         return len(self.task.absences.rows) > 0
 
     @property
+    def inferred_rows(self) -> int:
+        return int(self.draw_NK2[self.task.train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())
+
+    @property
     def batched_rows(self) -> Split:
         return self.sets.pairs.rows
 
@@ -56,17 +60,14 @@ class SetStage(SemiStage):
             self._relabel()
         label_N3 = self.label_N3.cpu().clone()
         if epoch and not torch.equal(label_N3, self.fitted_N3):  # So also after a restart, which loses the folds' fits.
-            span_N2 = label_N3[:, :2].where(self._is_trusted_N1(), torch.nan)
-            self.model.cpu().evidence.fit(
-                self.task.loader.corpus, self.task.train, span_N2, blind=self.task.loader.blind
-            )
-            self.model.to(self.task.loader.device)
+            span_N2, loader = label_N3[:, :2].where(self._is_trusted_N1(), torch.nan), self.task.loader
+            self.model.evidence.cpu().fit(loader.corpus, self.task.train, span_N2, blind=loader.blind)
+            self.model.evidence.to(loader.device)
             self.sets, self.fitted_N3 = self._set_training(), label_N3
 
     def _relabel(self) -> None:
-        guess = guessed(
-            self.task, self.teacher, self.exact, None if self.settings.teacher_view == "clean" else self.view
-        )
+        view = None if self.settings.teacher_view == "clean" else self.view
+        guess = guessed(self.task, self.teacher, self.exact, view)
         if self.settings.evidence:
             labels = inferred(self.task, self.exact, guess).filled(guess.without_draws())
         else:
