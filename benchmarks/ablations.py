@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from harness import ROOT, Benchmark, Cell, main, table
 from scores import RECIPES, SIMULATED, control, pseudo_labeller, semi_supervised, supervised
@@ -47,4 +48,4 @@ if __name__ == "__main__":
     kinds = {f"pfu_table{number}": (branch, ["pseudo_labels.mIoU"]) for number in (2, 3, 4, 6)}
     kinds |= {"pfu_table5": (second_stage, ["test.mIoU"])}
     kinds |= {f"s4tlg_table{number}": (semi, ["test.dR1_iou0.5", "val.mIoU"]) for number in (2, 3, 4)}
-    main({name: campaign(name, *kind) for name, kind in kinds.items()}, __doc__)
+    main({name: partial(campaign, name, *kind) for name, kind in kinds.items()}, __doc__)

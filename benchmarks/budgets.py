@@ -106,14 +106,9 @@ def _listing(cells: dict[str, Cell], heading: str) -> Benchmark:
     return Benchmark(list(cells.values()), show)
 
 
-def unlabelled() -> Benchmark:
-    spans = "labels.exact=0.3 labels.rest=none"
-    return _listing({f"`{data}`": Cell(data, spans) for data in DATA}, "30% exact, the rest unlabelled")
-
-
 def verbs() -> Benchmark:
     return _listing({"clicks": Verbs("cooking", "labels.exact=0")}, "`cooking`, cut to its verbs")
 
 
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (budgets, unlabelled, verbs)}, __doc__)
+    main({each.__name__: each for each in (budgets, verbs)}, __doc__)

@@ -245,4 +245,4 @@ def plot() -> Benchmark:
 
 if __name__ == "__main__":
     features("highlights")
-    main({each.__name__: each() for each in (kitchen, answers, raw, latency, highlights, plot)}, __doc__)
+    main({each.__name__: each for each in (kitchen, answers, raw, latency, highlights, plot)}, __doc__)

@@ -107,14 +107,15 @@ class Benchmark:
     show: Callable[[], str]
 
 
-def main(benchmarks: Mapping[str, Benchmark], description: str | None) -> None:
+def main(benchmarks: Mapping[str, Callable[[], Benchmark]], description: str | None) -> None:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--only", nargs="+", choices=list(benchmarks), default=list(benchmarks))
     parser.add_argument("--processes", type=int, default=local_cpus(), help="0 shows the runs that have finished")
     arguments = parser.parse_args()
     for name in arguments.only:
-        if any(cell.data.endswith("simulated") for cell in benchmarks[name].cells):
+        benchmark = benchmarks[name]()
+        if any(cell.data.endswith("simulated") for cell in benchmark.cells):
             prepare_charades()
         if arguments.processes:
-            train_all(benchmarks[name].cells, arguments.processes)
-        print(f"## {name}\n\n{benchmarks[name].show()}\n", flush=True)
+            train_all(benchmark.cells, arguments.processes)
+        print(f"## {name}\n\n{benchmark.show()}\n", flush=True)

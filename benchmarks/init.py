@@ -52,4 +52,4 @@ def init() -> Benchmark:
 
 
 if __name__ == "__main__":
-    main({"init": init()}, __doc__)
+    main({"init": init}, __doc__)

@@ -123,4 +123,4 @@ def careless() -> Benchmark:
 
 
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (joined, scores, careless)}, __doc__)
+    main({each.__name__: each for each in (joined, scores, careless)}, __doc__)

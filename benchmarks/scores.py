@@ -145,4 +145,4 @@ def _teacher(cell: Cell) -> str:
 
 
 if __name__ == "__main__":
-    main({each.__name__: each() for each in (pfu, from_clicks, models, s4tlg)}, __doc__)
+    main({each.__name__: each for each in (pfu, from_clicks, models, s4tlg)}, __doc__)

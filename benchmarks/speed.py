@@ -17,12 +17,10 @@ import numpy as np
 
 from harness import ROOT, SEEDS, table
 from steps import flop_rate, outside_share, rows_a_second
-from whenabouts import extract, read_rows, train
+from whenabouts import read_rows, train
 from whenabouts.cluster.resources import local_device
 from whenabouts.core.cpus import local_cpus
-from whenabouts.encoders.image_text import DEFAULT_IMAGE_ENCODER, ImageTextEncoder
 from whenabouts.engine.callbacks import LocalCallbacks
-from whenabouts.features.footage import Footage
 from whenabouts.io.location import Location
 from whenabouts.labels.writers import write_rows
 from whenabouts.runs.data import prepare
@@ -31,7 +29,6 @@ from whenabouts.runs.folder import RunFolder
 from whenabouts.runs.settings import load_settings
 
 JOB, LONG_JOB = (ROOT / "jobs" / "data" / f"{name}.yaml" for name in ("actions", "cooking"))
-VIDEOS = ROOT.parent / "shared" / "data" / "videos"
 TRIALS, SEPARATE_RUNS_TIMED = 20, 3
 IMPORTS = "import torch, sentence_transformers"
 BARE_RUN = """
@@ -141,39 +138,11 @@ def campaign(scratch: Path) -> Lines:
     ]
 
 
-def video(scratch: Path) -> Lines:
-    """With SigLIP, on the two sample videos."""
-    import torch
-
-    torch.set_num_threads(local_cpus())
-    short = min(VIDEOS.glob("*.mp4"), key=os.path.getsize)
-    encoder, images = ImageTextEncoder(DEFAULT_IMAGE_ENCODER), list(Footage(Location.of(short)).steps(1.0))
-    encoder.frames(images[:2])
-    bare = len(images) / seconds(lambda: [encoder.frames(images[at : at + 8]) for at in range(0, len(images), 8)])
-    whole = seconds(lambda: extract(VIDEOS, scratch / "features", workers=1))
-    files = sorted(scratch.glob("features/*.npy"), key=os.path.getmtime)
-    frames = [len(np.load(file)) for file in files]
-    steady = sum(frames[1:]) / (os.path.getmtime(files[-1]) - os.path.getmtime(files[0]))
-
-    return [
-        [
-            "`extract` against its bare encoder, once started",
-            f"{steady:.2f} frames a second against {bare:.2f}",
-            f"{steady / bare:.0%}",
-        ],
-        [
-            f"`extract` of {sum(frames)} frames, with its start",
-            f"{sum(frames) / whole:.2f} frames a second",
-            f"{sum(frames) / whole / bare:.0%}",
-        ],
-    ]
-
-
 MEASURES: dict[str, Callable[[Path], Lines]] = {
     "rows": lambda _: rows_a_second(JOB) + rows_a_second(LONG_JOB),
     "flops": lambda _: flop_rate([JOB, LONG_JOB]),
     "outside": lambda _: outside_share(JOB),
-    **{each.__name__: each for each in (overhead, workers, clicks, prediction, campaign, video)},
+    **{each.__name__: each for each in (overhead, workers, clicks, prediction, campaign)},
 }
 
 if __name__ == "__main__":

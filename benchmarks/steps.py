@@ -33,9 +33,11 @@ class Trainer:
         self.task = new_task(self.settings, self.dataset, self.device)
         self.stage = next(self.settings.method.stages(self.task)).to(self.device)
         self.optimiser = Optimiser(self.stage, self.settings.train, 10**4, self.device)
-        self.batches, self.losses = self.stage.batches(np.random.default_rng(0))[:BATCHES], Losses(self.stage)
+        epoch = self.stage.batches(np.random.default_rng(0))
+        self.batches, self.losses = epoch[:BATCHES], Losses(self.stage)
         self.losses.plan(self.batches)
-        self.rows = float(np.mean(list(map(len, self.batches))))
+        # The default model's batches also ask about absent sentences. Only the labelled rows are counted.
+        self.rows = len(self.task.train) * np.mean(list(map(len, self.batches))) / sum(map(len, epoch))
 
     def step(self, rows: Indices) -> None:
         self.optimiser.step(torch.stack(list(self.losses(rows).values())).sum())
@@ -56,7 +58,7 @@ class Trainer:
 def rows_a_second(job: Path) -> list[list[str]]:
     """The plain loop has the same model and cached sentence vectors. It reads, centres and pads each row's file.
 
-    Its batches have as many rows as ours. On a GPU, the compiled step is timed too.
+    Its batches have as many rows as ours, and it asks about no absent sentence. On a GPU, the compiled step is timed too.
     """
     ours = Trainer(job, {})
     settings, rows, train, size = ours.settings, ours.dataset.train, ours.task.train, round(ours.rows)
@@ -124,7 +126,7 @@ def flop_rate(jobs: list[Path]) -> list[list[str]]:
 def outside_share(job: Path) -> list[list[str]]:
     """Outside forward, backward and the optimiser, a step only gathers its batch."""
     ours = Trainer(job, {})
-    gather = ours.seconds(lambda rows: ours.task.loader.batch(ours.task.train, rows), ours.batches)
+    gather = ours.seconds(lambda rows: ours.task.loader.batch(ours.stage.batched_rows, rows), ours.batches)
     step = ours.seconds(ours.step, ours.batches)
     timed = f"{1e3 * gather:.2f} ms of {1e3 * step:.1f} ms"
     return [["A step outside forward, backward and the optimiser", timed, f"{gather / step:.1%}"]]

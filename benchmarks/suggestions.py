@@ -55,4 +55,4 @@ def suggestions() -> Benchmark:
 
 
 if __name__ == "__main__":
-    main({"suggestions": suggestions()}, __doc__)
+    main({"suggestions": suggestions}, __doc__)
