@@ -1,7 +1,7 @@
-"""Measures a default run's time and memory with ten times the rows, the sentences or the hours, for docs/performance.md.
+"""Measures a default run's time and memory at ten times the rows, sentences or hours, for docs/performance.md.
 
-The videos are generated, with events of 4 s among noise. Of five training rows, one has a span, two have a click and two
-have no time, so that every part of the default method runs. Each size is a process of its own.
+The videos are generated, with events of 4 s among noise. Of five training rows, one has a span, two have a click and
+two have no time, so that every part of the default method runs. Each size is a process of its own.
 """
 
 import os
@@ -74,8 +74,7 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["WHENABOUTS_CACHE"] = scratch
             with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-                seconds, memory, miou = pool.submit(
-                    measure, pool.submit(generate, Path(scratch), size).result()
-                ).result()
+                data = pool.submit(generate, Path(scratch), size).result()
+                seconds, memory, miou = pool.submit(measure, data).result()
         lines.append([*vars(size).values(), f"{seconds:.0f}", f"{memory:.2f}", f"{miou:.1f}"])
     print(table([*vars(base), "CPU s", "GB beyond the imports", "test mIoU"], lines))

@@ -2,20 +2,42 @@
 
 import math
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from budgets import Rewritten
 from harness import SEEDS, Benchmark, Cell, main, table
+from whenabouts import Row, read_rows
 
 CLICKS = "labels.exact=0 labels.rest=frame"
 LABELS_ONLY = "train.epochs=1"  # The second stage changes no pseudo-label.
 HEADLINE = ("mIoU", "R1_iou0.3", "R1_iou0.5", "R1_iou0.7")
 SIMULATED = "charades_cd_simulated"
 PFU_MODELS, S4TLG_MODELS = ("tmlga", "ianet", "sdn"), ("regression", "proposal")
-BRANCH_EPOCHS = {"actions": 6, "cooking": 30, SIMULATED: 5}  # The defaults, which LABELS_ONLY would otherwise cut.
+# The defaults, which LABELS_ONLY would otherwise cut.
+BRANCH_EPOCHS = {"actions": 6, "cooking": 30, "kitchen": 30, "highlights": 18, SIMULATED: 5}
+
+
+class RealClicks(Rewritten):
+    """Joins `kitchen`'s real clicks to the spans that they lie in. One cook's videos are the validation rows."""
+
+    def rewritten(self, rows: list[Row], split: str) -> list[Row]:
+        if split == "test":
+            return rows
+        clicks = read_rows(Cell("kitchen_clicks", "").settings(0).data.train)
+        return [
+            replace(row, glance=click.glance)
+            for row in rows
+            for click in clicks
+            if row.video.startswith("S4") == (split == "val")
+            if (click.video, click.query) == (row.video, row.query) and row.start <= click.glance < row.end
+        ]
 
 
 def pseudo_labeller(data: str, changes: str = "") -> Cell:
-    return Cell(data, f"method.name=pfu {CLICKS} {LABELS_ONLY} method.epochs={BRANCH_EPOCHS[data]} {changes}")
+    changes = f"method.name=pfu {CLICKS} {LABELS_ONLY} method.epochs={BRANCH_EPOCHS[data]} {changes}"
+    if data == "kitchen":
+        return RealClicks(data, f"{changes} data.val={Cell(data, '').settings(0).data.train}")
+    return Cell(data, changes)
 
 
 def pfu() -> Benchmark:

@@ -58,7 +58,8 @@ class Trainer:
 def rows_a_second(job: Path) -> list[list[str]]:
     """The plain loop has the same model and cached sentence vectors. It reads, centres and pads each row's file.
 
-    Its batches have as many rows as ours, and it asks about no absent sentence. On a GPU, the compiled step is timed too.
+    Its batches have as many rows as ours, and it asks about no absent sentence.
+    On a GPU, the compiled step is timed too.
     """
     ours = Trainer(job, {})
     settings, rows, train, size = ours.settings, ours.dataset.train, ours.task.train, round(ours.rows)
