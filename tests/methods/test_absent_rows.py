@@ -113,7 +113,7 @@ def test_a_runs_pseudo_labels_say_what_its_labels_said(job, tmp_path):
         assert [(row.id, row.span) for row in after.train] == [(row.id, row.span) for row in before.train]
 
 
-@pytest.mark.parametrize("choice", [{"model.name": "regression"}, {"method.name": "s4tlg", "labels.exact": 0.5}])
+@pytest.mark.parametrize("choice", [{"model.name": "regression"}, {"method.name": "viga", "labels.exact": 0}])
 def test_what_cannot_learn_from_absent_rows_trains_as_without_them_and_says_so(choice, job, tmp_path):
     write_rows([row for row in read_rows(job["data.train"]) if not row.absent], tmp_path / "without.csv")
     given, without = (fitted(job | choice | more) for more in ({}, {"data.train": str(tmp_path / "without.csv")}))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from crowded import crowded_job, crowded_rows
 from helpers import first_rows, fitted, job, untrained_stages
 from whenabouts import Row
 from whenabouts.engine.callbacks import LocalCallbacks
@@ -106,9 +107,14 @@ class PowerCutError(Exception):
     pass
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [*METHODS, "s4tlg on crowded videos"])
 def test_a_run_broken_after_every_epoch_equals_an_unbroken_one(method, quick_data, tmp_path):
-    given, reported = job(method, quick_data) | {"train.average": 0.3}, []
+    if method in METHODS:
+        given = job(method, quick_data)
+    else:  # Its third epoch trains on labels that were made before the second.
+        given = crowded_job(tmp_path, crowded_rows(tmp_path, 6)) | {"method.name": "s4tlg", "method.epochs": 3}
+        given |= {"data.test": given["data.val"], "method.keep_start": False}
+    given, reported = given | {"train.average": 0.3}, []
 
     def cut_after_a_new_epoch(epoch):
         if (epoch.stage, epoch.number) not in reported:
@@ -116,7 +122,7 @@ def test_a_run_broken_after_every_epoch_equals_an_unbroken_one(method, quick_dat
             raise PowerCutError
 
     unbroken = fitted(given)
-    callbacks = LocalCallbacks(Location.of(tmp_path), cut_after_a_new_epoch)
+    callbacks = LocalCallbacks(Location.of(tmp_path / "checkpoints"), cut_after_a_new_epoch)
     for _ in unbroken.history:
         with pytest.raises(PowerCutError):
             fitted(given, callbacks)

@@ -52,10 +52,11 @@ def assert_an_epoch_asks_for_every_step_of_each_span(stage):
     for crops in stage.batches(np.random.default_rng(0)):
         for row, crop, sentence in zip(crops.row_B, crops.crop_B, crops.sentence_B, strict=True):
             asked[train.video_N[row], sentence].update(crops.first_V[crop] + np.arange(crops.steps_V[crop]))
-    rows = np.flatnonzero(stage.span_N2[:, 0].isfinite())
+    span_N2 = train.span_N2 if stage.name == "semi" else stage.span_N2
+    rows = np.flatnonzero(span_N2[:, 0].isfinite())
     assert len(rows)
     for row in rows:
-        start, end = (STEPS * stage.span_N2[row]).tolist()
+        start, end = (STEPS * span_N2[row]).tolist()
         assert asked[train.video_N[row], train.sentence_N[row]] >= set(range(int(start) + 1, int(end) - 1))
 
 

@@ -12,8 +12,8 @@ from whenabouts.engine.loop import loss_terms
 from whenabouts.labels.readers import read_rows
 from whenabouts.labels.writers import write_rows
 from whenabouts.methods.s4tlg import S4TLG
+from whenabouts.methods.s4tlg.contrasts import best_step_cosines, contrast, cosines
 from whenabouts.methods.s4tlg.perturb import Perturbation, compressed
-from whenabouts.methods.s4tlg.stage import best_step_cosines, contrast, cosines
 
 
 def semi(data, **changes):
@@ -82,7 +82,7 @@ def test_a_centred_video_is_still_like_the_sentence_that_one_of_its_steps_shows(
 
 @pytest.mark.parametrize(("share", "labelled"), [(0.25, 4), (0.02, 1)])
 def test_each_batch_holds_its_share_of_labelled_rows(share, labelled, data):
-    stage = list(untrained_stages(job("s4tlg", data) | {"labels.exact": share}))[-1]
+    stage = list(untrained_stages(job("s4tlg", data) | {"labels.exact": share, "model.name": "regression"}))[-1]
     batches, exact = stage.batches(np.random.default_rng(0)), stage.task.train.exact_N
     assert {(len(rows), exact[rows].sum()) for rows in batches} == {(16, labelled)}
     assert set(np.concatenate(batches)) >= set(np.flatnonzero(~exact))

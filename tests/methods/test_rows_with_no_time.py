@@ -1,0 +1,72 @@
+"""`mixed` and `s4tlg` with the default model, on videos whose moments crowd each other."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from crowded import crowded_job, crowded_rows
+from helpers import first_rows, fitted, untrained_stages
+from whenabouts.engine.loop import loss_terms
+
+
+@pytest.fixture(scope="module")
+def crowded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("crowded")
+    return crowded_job(folder, crowded_rows(folder, 24), 0.15)
+
+
+def semi(crowded, **changes):
+    given = {f"method.{key}": value for key, value in changes.items()}
+    return list(untrained_stages(crowded | {"method.name": "s4tlg"} | given))[-1]
+
+
+def test_both_methods_label_far_better_than_the_teacher_alone(crowded):
+    def miou(**method):
+        given = {f"method.{key}": value for key, value in method.items()}
+        return fitted(crowded | given).result["pseudo_labels"]["mIoU"]
+
+    found = miou(name="mixed"), miou(name="s4tlg"), miou(name="s4tlg", evidence=False)
+    assert min(found[:2]) > found[2] + 7
+
+
+@pytest.mark.parametrize("method", ["mixed", "s4tlg"])
+def test_the_hidden_spans_change_no_pseudo_label(method, tmp_path):
+    def labels(rows):
+        return fitted(crowded_job(tmp_path, rows) | {"method.name": method}).pseudo_labels
+
+    rows = crowded_rows(tmp_path, 8)
+    found = labels(rows)
+    is_exact = next(untrained_stages(crowded_job(tmp_path, rows))).task.train.exact_N
+    moved = [row if is_exact[n] else replace(row, start=n % 6, end=n % 6 + 0.5) for n, row in enumerate(rows)]
+    assert not is_exact.all()
+    assert labels(moved) == found
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        {"pseudo_labels": False},
+        {"evidence": False},
+        {"perturbations": []},
+        {"contrasts": ["inter"]},
+        {"contrasts": ["intra"]},
+        {"confidence_threshold": 0.99},
+    ],
+    ids=str,
+)
+def test_each_switch_of_s4tlg_changes_the_loss(switch, crowded):
+    def terms(stage):
+        return {name: term.item() for name, term in loss_terms(stage, stage, first_rows(stage)).items()}
+
+    assert terms(semi(crowded)) == terms(semi(crowded)) != terms(semi(crowded, **switch))
+
+
+def test_s4tlg_labels_anew_before_epochs_that_are_powers_of_two(crowded):
+    stage, relabelled = semi(crowded), []
+    for epoch in range(2, 6):
+        stage.label_N3[stage.unlabelled, 2] = 0.0
+        stage.before_epoch(epoch)
+        relabelled += [epoch] * bool(stage.label_N3[stage.unlabelled, 2].any())
+    assert relabelled == [2, 4]
+    assert torch.equal(stage.label_N3[stage.labelled, :2], stage.task.train.span_N2[stage.labelled])
