@@ -8,7 +8,7 @@ from harness import RUNS, SEEDS, Cell, table, train
 from whenabouts.data.budget import kept_videos
 from whenabouts.labels.writers import write_rows
 
-KINDS = {"clicks": 0, "spans": 1}
+KINDS, MODEL = {"clicks": 0, "spans": 1}, "model.name=pyramid"
 
 
 def share_of(data: str, share: float) -> str:
@@ -16,7 +16,7 @@ def share_of(data: str, share: float) -> str:
     rows, file = whenabouts.read_rows(Cell(data, "").settings(0).data.train), RUNS / data / f"videos={share}.jsonl"
     kept = kept_videos(rows, share, seed=0)
     write_rows([row for row in rows if row.video in kept], file)
-    return f"data.train={file} data.test=null"
+    return f"{MODEL} data.train={file} data.test=null"
 
 
 def forecast_for(share: float, curve: dict) -> str:
@@ -38,9 +38,9 @@ def rows_of(data: str) -> list[list[str]]:
         row = [f"`{data}`, {kind}", f"{now:.1f}", forecast_for(2, curve), truth.spread("val.mIoU")]
         if kind == "spans":
             for seed in SEEDS:
-                train(Cell(data, ""), seed)
+                train(Cell(data, MODEL), seed)
         rows.append(
-            row + ([forecast_for(4, curve), Cell(data, "").spread("val.mIoU")] if kind == "spans" else ["", ""])
+            row + ([forecast_for(4, curve), Cell(data, MODEL).spread("val.mIoU")] if kind == "spans" else ["", ""])
         )
     return rows
 

@@ -7,7 +7,7 @@ from budgets import Rewritten
 from harness import Benchmark, main, table
 from whenabouts import Row
 
-EXACT = "method.name=supervised"
+EXACT = "method.name=supervised model.name=pyramid"
 
 
 def recipe(row: Row) -> int:

@@ -40,7 +40,7 @@ class Suggested(Cell):
 
 
 def at_random(share: float) -> Cell:
-    return Cell("cooking", f"method.name=supervised labels.exact={share} labels.rest=none")
+    return Cell("cooking", f"method.name=supervised model.name=pyramid labels.exact={share} labels.rest=none")
 
 
 def suggestions() -> Benchmark:

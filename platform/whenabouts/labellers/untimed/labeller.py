@@ -50,8 +50,8 @@ class UntimedLabeller:
 
         # A sentence's usual length is the mean of its known ones and of one of any sentence.
         known, size = np.isfinite(steps_N), len(self.corpus.sentence_index)
-        rise_S = np.bincount(train.sentence_N[known], np.log(steps_N[known].clip(min=1) / usual), size)
-        rise_S /= 1 + np.bincount(train.sentence_N[known], minlength=size)
+        total_S = np.bincount(train.sentence_N[known], np.log(steps_N[known].clip(min=1) / usual), size)
+        rise_S = total_S / (1 + np.bincount(train.sentence_N[known], minlength=size))
         self.log_length_S = torch.from_numpy(np.log(coarse) + rise_S).float()
 
         self.whitening_DD = self._whitening()

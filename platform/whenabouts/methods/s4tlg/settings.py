@@ -38,10 +38,10 @@ class S4TLGSettings(Method):
     teacher_view: Literal["clean", "perturbed"] = "clean"
     """What the teacher labels. The paper's teacher sees a perturbed video."""
     evidence: bool = True
-    """Not in the paper: a linear discriminant of the other videos' rows revises each of the teacher's spans."""
+    """Not in the paper: what the other rows say, of this video and of this sentence, revises the teacher's spans."""
     teacher_pulls: list[NonNegativeFloat] = Field([2.0, 0.0, 5.0], min_length=1)
-    """With `evidence`: the log odds that a span gains for each unit of IoU with the teacher's. The validation spans
-    choose among these at each epoch. Without any, the first is used."""
+    """With `evidence` and a model that picks one span: the log odds that a span gains for each unit of IoU with the
+    teacher's. The validation spans choose among these at each epoch. Without any, the first is used."""
     teacher_momentum: Rate = 0.0
     """The share of its weights that the teacher keeps at each epoch. At 0, as in the paper, it copies the student."""
     confidence_threshold: Share = 0.0
