@@ -39,7 +39,8 @@ def untimed(row):
 @pytest.mark.parametrize("overlapping", [False, True])
 def test_exact_spans_tell_whether_moments_keep_apart(overlapping, tmp_path):
     task, _ = task_of(crowded_job(tmp_path, crowded_rows(tmp_path, 40, overlapping=overlapping), 0.5))
-    assert exclusion(task.train) < 0.2 if overlapping else exclusion(task.train) == 1
+    found = exclusion(task.train, task.val, task.train.span_N2)
+    assert found < 0.2 if overlapping else found == 1
     assert (crowding(task.train, task.val, task.train.span_N2) < MIN_CROWDING) == overlapping
 
 

@@ -2,12 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 from crowded import crowded_job, crowded_rows
-from helpers import first_rows, fitted, untrained_stages
+from helpers import CPU, QUICK, first_rows, fitted, untrained_stages
+from whenabouts.core.spans import iou
 from whenabouts.engine.loop import loss_terms
+from whenabouts.runs.data import new_task, prepare
+from whenabouts.runs.settings import resolve
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +52,7 @@ def test_the_hidden_spans_change_no_pseudo_label(method, tmp_path):
     [
         {"pseudo_labels": False},
         {"evidence": False},
+        {"teacher_view": "perturbed"},
         {"perturbations": []},
         {"contrasts": ["inter"]},
         {"contrasts": ["intra"]},
@@ -70,3 +75,31 @@ def test_s4tlg_labels_anew_before_epochs_that_are_powers_of_two(crowded):
         relabelled += [epoch] * bool(stage.label_N3[stage.unlabelled, 2].any())
     assert relabelled == [2, 4]
     assert torch.equal(stage.label_N3[stage.labelled, :2], stage.task.train.span_N2[stage.labelled])
+
+
+def test_s4tlg_plans_as_many_optimiser_steps_as_it_takes_in_a_video_of_several_crops(tmp_path):
+    given = crowded_job(tmp_path, crowded_rows(tmp_path, 1, 60)) | {"method.name": "s4tlg", "train.batch_size": 2}
+    settings = resolve(QUICK | given | {"model.crop_steps": 16})
+    *_, stage = settings.method.stages(new_task(settings, prepare(settings), CPU))
+    planned = len(stage.batches(np.random.default_rng(0)))
+    pairs = sum(map(len, stage.batches(np.random.default_rng(0))))
+    assert stage.inferred_rows == 0
+    stage.before_epoch(1)
+    assert (planned, pairs) == (len(batches := stage.batches(np.random.default_rng(0))), sum(map(len, batches)))
+    assert stage.inferred_rows > 30
+
+
+@pytest.mark.parametrize("method", ["mixed", "s4tlg"])
+def test_a_teachers_guess_avoids_known_spans_and_absent_stretches(method, tmp_path):
+    rows = crowded_rows(tmp_path, 30, 1)  # No other sentence shares a video, so the teacher alone labels.
+    untimed = [replace(row, id=f"untimed {row.id}", start=None, end=None) for row in rows[:12]]
+    absent = [replace(row, absent=True) for row in rows[:6]]
+    for row in rows[:12]:  # Leaves room for another moment.
+        features = np.load(tmp_path / f"{row.video}.npy")
+        np.save(tmp_path / f"{row.video}.npy", np.concatenate([features, np.zeros((40, features.shape[1]))]))
+    padded = {row.video for row in untimed}
+    given = [replace(row, duration=row.duration + 40 * (row.video in padded)) for row in absent + rows[6:] + untimed]
+    found = fitted(crowded_job(tmp_path, given, 1) | {"method.name": method}).pseudo_labels
+    guesses = {row.video: row.span for row in found if row.id.startswith("untimed")}
+    assert len(guesses) == 12
+    assert all(iou(torch.tensor(guesses[row.video]), torch.tensor(row.span)) <= 0.1 for row in rows[:12])

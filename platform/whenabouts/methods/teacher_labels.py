@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
 from whenabouts.data.absences import pair_keys
-from whenabouts.data.batches import Inputs
+from whenabouts.data.batches import Batch, Inputs
 from whenabouts.data.crops import rows_by_video
 from whenabouts.labellers.untimed.exclusion import crowding
 from whenabouts.labellers.untimed.labeller import UntimedLabeller
@@ -23,7 +24,8 @@ from whenabouts.models.evaluation import map_distributions, map_rows
 
 DRAWS, SELF_WEIGHT = 32, 0.5  # K and α of docs/mixed.md.
 MIN_CROWDING = 0.2  # Below it the untimed labeller knows no more than the teacher, which reads single moments better.
-MOST_RANKS = 32  # Further rows of one sentence in one video repeat the teacher's spans.
+MAX_TAKEN = 0.1  # The share of a guess that may lie on a known span or an absent stretch, since ends are rounded.
+MOST_RANKS = 32  # Of the teacher's spans for one sentence in one video. Further rows repeat them.
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,17 @@ class Labels:
         return Labels(self.label_N3, torch.full_like(self.draw_NK2, torch.nan))
 
 
-def guessed(task: Task, teacher: Model[Any], known: Labels, view: Callable[[Inputs], Inputs] | None = None) -> Labels:
-    """Returns the teacher's answers for the rows with no label. The n-th row of a pair gets its n-th best span."""
+def guessed(task: Task, teacher: Model[Any], known: Labels, view: Callable[[Batch], Inputs] | None = None) -> Labels:
+    """Returns the teacher's answers for the rows with no label.
+
+    The n-th row of a pair gets the n-th best span that is still free, and NaN if none is.
+    """
     train, count = task.train, known.draw_NK2.shape[1]
     label_N3, draw_NK2 = torch.full((len(train), 3), torch.nan), torch.full((len(train), count, 2), torch.nan)
-    pairs = rows_by_video(np.flatnonzero(known.label_N3[:, 0].isnan()), pair_keys(train.video_N, train.sentence_N))
-    ranks, first_P = min(max(map(len, pairs)), MOST_RANKS), np.array([rows[0] for rows in pairs])
+    pair_N = pair_keys(train.video_N, train.sentence_N)
+    pairs, taken = rows_by_video(np.flatnonzero(known.label_N3[:, 0].isnan()), pair_N), _taken(task, known, pair_N)
+    first_P = np.array([rows[0] for rows in pairs])
+    ranks = MOST_RANKS if taken.keys() & set(pair_N[first_P]) else min(max(map(len, pairs)), MOST_RANKS)
 
     def read(belief: Any, _rows: Tensor) -> Tensor:
         best_BR3 = belief.best(ranks)
@@ -61,11 +68,22 @@ def guessed(task: Task, teacher: Model[Any], known: Labels, view: Callable[[Inpu
     if view is None:
         found_PK3 = map_distributions(teacher, read, *where)
     else:
-        found_PK3 = map_rows(teacher, lambda b: read(teacher.distribution(teacher(view(b.inputs))), b.row_B), *where)
+        found_PK3 = map_rows(teacher, lambda b: read(teacher.distribution(teacher(view(b))), b.row_B), *where)
     for rows, found_K3 in zip(pairs, found_PK3.cpu(), strict=True):
-        best_R3 = found_K3[:ranks][found_K3[:ranks, 0].isfinite()]
-        label_N3[rows], draw_NK2[rows] = best_R3[np.arange(len(rows)) % len(best_R3)], found_K3[ranks:, :2]
+        best_R3, taken_M2 = found_K3[:ranks], taken.get(pair_N[rows[0]], torch.zeros(0, 2))
+        start_R1, end_R1 = best_R3[:, :1], best_R3[:, 1:2]
+        shared_RM = (end_R1.minimum(taken_M2[:, 1]) - start_R1.maximum(taken_M2[:, 0])).clamp(min=0)
+        if len(free_R3 := best_R3[shared_RM.sum(1) <= MAX_TAKEN * (end_R1 - start_R1)[:, 0]]):
+            label_N3[rows], draw_NK2[rows] = free_R3[np.arange(len(rows)) % len(free_R3)], found_K3[ranks:, :2]
     return Labels(label_N3, draw_NK2)
+
+
+def _taken(task: Task, known: Labels, pair_N: Indices) -> dict[int, Tensor]:
+    """Returns the stretches of each pair that hold a known span, or in which its sentence is absent."""
+    absences = task.absences
+    absent_A2 = torch.from_numpy(absences.edge_A2 / absences.steps_A[:, None]).float()
+    span_M2, pair_M = torch.cat([known.label_N3[:, :2], absent_A2]), np.append(pair_N, absences.pair_A)
+    return {pair_M[rows[0]]: span_M2[rows] for rows in rows_by_video(np.flatnonzero(span_M2[:, 0].isfinite()), pair_M)}
 
 
 def inferred(task: Task, known: Labels, guess: Labels) -> Labels:

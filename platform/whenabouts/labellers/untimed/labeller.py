@@ -38,7 +38,7 @@ class UntimedLabeller:
     ) -> None:
         """`span_N2` has the known spans, and NaN for the rows to label. `guess_NK2` has a teacher's draws for those."""
         self.corpus, self.train, self.guess_NK2 = loader.corpus, train, guess_NK2
-        self.overlap_cost = OVERLAP_COST * exclusion(train + val)
+        self.overlap_cost = OVERLAP_COST * exclusion(train, val, span_N2)
         steps_N = length(span_N2).numpy() * loader.steps(train)
         usual = max(1.0, float(np.nanmedian(steps_N)))
         self.videos = [
@@ -84,15 +84,15 @@ class UntimedLabeller:
         moments, sentences, folds = [], [], []
         for video in self.videos:
             frame_TD, sentence_M = self._frames(video), self.train.sentence_N[video.known]
-            shares = [video.covered(edge_2[None]) / (edge_2[1] - edge_2[0]) for edge_2 in video.edge_K2]
+            share_ST = torch.zeros(0, video.steps)
             if with_posteriors and video.rows_S:
                 occupancy_ST = self._posterior(video, frame_TD).occupancy_ST
                 share_ST = F.normalize(occupancy_ST, p=1)
                 sureness_S1 = (share_ST * occupancy_ST).sum(1, keepdim=True)
-                shares += list(share_ST * video.count_S[:, None] * sureness_S1)
+                share_ST = share_ST * video.count_S[:, None] * sureness_S1
                 sentence_M = np.append(sentence_M, video.sentence_S)
-            for part, fold in video.parts if shares else []:
-                moments.append(torch.stack([share_T[part] for share_T in shares]) @ frame_TD[part])
+            for part, fold in video.parts if len(sentence_M) else []:
+                moments += [video.known_means(frame_TD, part), share_ST[:, part] @ frame_TD[part]]
                 sentences.append(sentence_M)
                 folds.append(torch.full((len(sentence_M),), fold))
         sentence_MW = self.corpus.sentence_vectors(np.concatenate(sentences))

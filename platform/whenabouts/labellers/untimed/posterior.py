@@ -98,10 +98,21 @@ def occurrences_and_draws(sets: SpanSets, rows_B: list[int], count: int) -> Iter
     for rows, answer, draw_D2 in zip(rows_B, sets.answers(0, 0.0)[1], draw_BD2, strict=True):
         label_M3 = torch.from_numpy(answer.moment_M3[:rows]).float()
         found_RD3 = torch.full((rows, 1 + count, 3), torch.nan)
-        overlap_MD = iou(label_M3[:, None, :2], draw_D2)
+        nearest_D, overlap_D = _nearest(label_M3[:, :2], draw_D2)
         for place, label_3 in enumerate(label_M3):
-            is_own_D = (overlap_MD.argmax(0) == place) & (overlap_MD[place] > 0) | (rows == 1)
+            is_own_D = (nearest_D == place) & (overlap_D > 0) | (rows == 1)
             own_D2 = draw_D2[is_own_D] if count > 1 and is_own_D.any() else label_3[None, :2]
             chosen_D = ((np.arange(count) + 0.5) * len(own_D2) / count).astype(int)
             found_RD3[place] = torch.cat([label_3[None], F.pad(own_D2[chosen_D], (0, 1))])
         yield found_RD3
+
+
+def _nearest(moment_M2: Tensor, draw_D2: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the moment that each draw overlaps most, and that IoU."""
+    if not len(moment_M2):
+        return torch.zeros(len(draw_D2)), torch.zeros(len(draw_D2))
+    start_M, order_M = moment_M2[:, 0].sort()
+    before_D1 = torch.searchsorted(start_M, draw_D2.mean(1))[:, None]  # Moments lie apart, so only these can be it.
+    near_DM = order_M[(before_D1 + torch.arange(-2, 2)).clamp(0, len(order_M) - 1)]
+    overlap_D, place_D = iou(moment_M2[near_DM], draw_D2[:, None]).max(1)
+    return near_DM[torch.arange(len(draw_D2)), place_D], overlap_D

@@ -70,6 +70,12 @@ class CoarseVideo:
         scene = Surroundings(torch.ones(1, 1, self.steps), round(SCENE_RADIUS * self.usual))
         return (step_1DT - scene.mean(step_1DT))[0].T
 
+    def known_means(self, frame_TD: Tensor, part: slice) -> Tensor:
+        """Returns (known spans, D): each one's mean frame, in which the steps outside that part count as zero."""
+        total_TD = F.pad(frame_TD.double().cumsum(0), (0, 0, 1, 0))
+        first_K, end_K = self.edge_K2.clip(part.start, part.stop).T
+        return ((total_TD[end_K] - total_TD[first_K]) / torch.from_numpy(np.diff(self.edge_K2))).float()
+
     def edges(self, span_M2: Tensor) -> Indices:
         """Converts shares of the video to each span's first step, and the one after its last. NaN is left out."""
         return _edges(span_M2[span_M2[:, 0].isfinite()].numpy(), self.steps)

@@ -2,6 +2,7 @@
 
 # N rows, B own pairs of a crop and a sentence, G pairs of the global batch, V crops, T steps, D width, K draws.
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from whenabouts.data.absences import pair_keys
-from whenabouts.data.batches import Batch
+from whenabouts.data.batches import Batch, Inputs
 from whenabouts.data.corpus import Split
 from whenabouts.data.crops import CropBatch
 from whenabouts.methods.base import Task
@@ -34,8 +35,11 @@ class SetStage(SemiStage):
         super().__init__(settings, task, model)
         self.exact = Labels(self.label_N3.clone(), task.train.span_N2[:, None].repeat(1, DRAWS, 1))
         self.draw_NK2 = nn.Buffer(self.exact.draw_NK2.clone())
+        self.trained_draws = nn.Buffer(torch.tensor(0))  # It stays 0 in a start that is kept.
         self.pair_P = np.unique(pair_keys(task.train.video_N, task.train.sentence_N))
         self.sets, self.fitted_N3 = self._set_training(), self.exact.label_N3
+        self.has_teacher = settings.pseudo_labels and len(self.unlabelled) > 0
+        self.lacks_labels = self.has_teacher
 
     @property
     def hears_absent(self) -> bool:
@@ -43,30 +47,45 @@ class SetStage(SemiStage):
 
     @property
     def inferred_rows(self) -> int:
-        return int(self.draw_NK2[self.task.train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())
+        return int(self.trained_draws)
 
     @property
     def batched_rows(self) -> Split:
         return self.sets.pairs.rows
 
     def batches(self, rng: np.random.Generator) -> list[CropBatch]:
+        """Needs the pseudo-labels, since a row is asked only of the crops that its span reaches into."""
+        if self.lacks_labels:
+            self.before_epoch(0)
         return self.sets.batches(rng)
 
     def before_epoch(self, epoch: int) -> None:
         """Labels anew at the start and before epochs 2, 4, 8 and so on, since that takes as long as an epoch."""
-        if not (self.settings.pseudo_labels and len(self.unlabelled)):
+        if not self.has_teacher:
             return
-        if self.label_N3.isnan().any() or (epoch > 1 and epoch.bit_count() == 1):
-            self._relabel()
+        if self.lacks_labels or (epoch > 1 and epoch.bit_count() == 1):
+            self._relabel(epoch)
         label_N3 = self.label_N3.cpu().clone()
-        if epoch and not torch.equal(label_N3, self.fitted_N3):  # So also after a restart, which loses the folds' fits.
+        if torch.allclose(label_N3, self.fitted_N3, 0, 0, equal_nan=True):  # Not after a restart, which loses the fit.
+            return
+        self.sets = self._set_training()
+        if epoch:
             span_N2, loader = label_N3[:, :2].where(self._is_trusted_N1(), torch.nan), self.task.loader
             self.model.evidence.cpu().fit(loader.corpus, self.task.train, span_N2, blind=loader.blind)
             self.model.evidence.to(loader.device)
-            self.sets, self.fitted_N3 = self._set_training(), label_N3
+            self.fitted_N3 = label_N3
+            self.trained_draws.fill_(self.draw_NK2[self.task.train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())
 
-    def _relabel(self) -> None:
-        view = None if self.settings.teacher_view == "clean" else self.view
+    def _teacher_view(self, epoch: int) -> Callable[[Batch], Inputs] | None:
+        if self.settings.teacher_view == "clean":
+            return None
+        if not epoch:  # The first labels are made before any epoch is seeded.
+            torch.manual_seed(self.task.seed)
+        perturbation = self.perturbation(len(self.task.train))  # For all rows, so that the workers draw alike.
+        return lambda batch: perturbation.view(batch.inputs, batch.row_B)
+
+    def _relabel(self, epoch: int) -> None:
+        self.lacks_labels, view = False, self._teacher_view(epoch)
         guess = guessed(self.task, self.teacher, self.exact, view)
         if self.settings.evidence:
             labels = inferred(self.task, self.exact, guess).filled(guess.without_draws())
