@@ -13,7 +13,7 @@ from whenabouts.runs.settings import Settings
 
 DATA = ("actions", "cooking")
 PLOT = ROOT / "docs" / "budgets.svg"
-FULL = "all exact"
+FULL, MODEL = "all exact", "model.name=pyramid"
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,11 @@ class Verbs(Rewritten):
 
 def cells_of(data: str) -> dict[str, Cell]:
     return {
-        "clicks, `window`": Cell(data, "method.name=window labels.exact=0"),
-        "clicks": Cell(data, "labels.exact=0"),
-        "clicks, none exact in validation": NoExactSpan(data, "labels.exact=0"),
-        "10% exact, the rest clicks": Cell(data, "labels.exact=0.1"),
-        FULL: Cell(data, ""),
+        "clicks, `window`": Cell(data, f"{MODEL} method.name=window labels.exact=0"),
+        "clicks": Cell(data, f"{MODEL} labels.exact=0"),
+        "clicks, none exact in validation": NoExactSpan(data, f"{MODEL} labels.exact=0"),
+        "10% exact, the rest clicks": Cell(data, f"{MODEL} labels.exact=0.1"),
+        FULL: Cell(data, MODEL),
     }
 
 
@@ -107,7 +107,7 @@ def _listing(cells: dict[str, Cell], heading: str) -> Benchmark:
 
 
 def verbs() -> Benchmark:
-    return _listing({"clicks": Verbs("cooking", "labels.exact=0")}, "`cooking`, cut to its verbs")
+    return _listing({"clicks": Verbs("cooking", f"{MODEL} labels.exact=0")}, "`cooking`, cut to its verbs")
 
 
 if __name__ == "__main__":
