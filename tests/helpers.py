@@ -27,7 +27,7 @@ from whenabouts.core.progress import log
 from whenabouts.core.spans import Timeline
 from whenabouts.data.batches import Inputs
 from whenabouts.engine.callbacks import LocalCallbacks
-from whenabouts.engine.loop import seed_everything
+from whenabouts.engine.loop import loss_terms, seed_everything
 from whenabouts.runs.data import new_task, prepare
 from whenabouts.runs.fit import fit
 from whenabouts.runs.settings import resolve
@@ -93,6 +93,16 @@ def untrained_stages(given):
 
 def first_rows(stage):
     return stage.batches(np.random.default_rng(0))[0]
+
+
+def semi_stage(given, **method):
+    """S4TLG's second stage, with those of the method's settings."""
+    changes = {f"method.{key}": value for key, value in method.items()}
+    return list(untrained_stages(given | {"method.name": "s4tlg"} | changes))[-1]
+
+
+def first_terms(stage):
+    return {name: term.item() for name, term in loss_terms(stage, stage, first_rows(stage)).items()}
 
 
 def random_inputs(steps, words=None, video_width=12, text_width=10, seed=0):

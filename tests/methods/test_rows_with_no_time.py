@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from crowded import crowded_job, crowded_rows
-from helpers import CPU, QUICK, first_rows, fitted, untrained_stages
+from helpers import CPU, QUICK, first_terms, fitted, semi_stage, untrained_stages
 from whenabouts.core.spans import iou
-from whenabouts.engine.loop import loss_terms
 from whenabouts.runs.data import new_task, prepare
 from whenabouts.runs.settings import resolve
 
@@ -18,11 +17,6 @@ from whenabouts.runs.settings import resolve
 def crowded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("crowded")
     return crowded_job(folder, crowded_rows(folder, 24), 0.15)
-
-
-def semi(crowded, **changes):
-    given = {f"method.{key}": value for key, value in changes.items()}
-    return list(untrained_stages(crowded | {"method.name": "s4tlg"} | given))[-1]
 
 
 def test_both_methods_label_far_better_than_the_teacher_alone(crowded):
@@ -61,14 +55,15 @@ def test_the_hidden_spans_change_no_pseudo_label(method, tmp_path):
     ids=str,
 )
 def test_each_switch_of_s4tlg_changes_the_loss(switch, crowded):
-    def terms(stage):
-        return {name: term.item() for name, term in loss_terms(stage, stage, first_rows(stage)).items()}
-
-    assert terms(semi(crowded)) == terms(semi(crowded)) != terms(semi(crowded, **switch))
+    assert (
+        first_terms(semi_stage(crowded))
+        == first_terms(semi_stage(crowded))
+        != first_terms(semi_stage(crowded, **switch))
+    )
 
 
 def test_s4tlg_labels_anew_before_epochs_that_are_powers_of_two(crowded):
-    stage, relabelled = semi(crowded), []
+    stage, relabelled = semi_stage(crowded), []
     for epoch in range(2, 6):
         stage.label_N3[stage.unlabelled, 2] = 0.0
         stage.before_epoch(epoch)

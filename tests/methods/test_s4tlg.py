@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn.functional import cosine_similarity
 
-from helpers import CPU, first_rows, fitted, job, random_inputs, untrained_stages
+from helpers import CPU, first_rows, first_terms, fitted, job, random_inputs, semi_stage, untrained_stages
 from whenabouts.core.collectives import Shard
 from whenabouts.core.spans import iou
 from whenabouts.engine.loop import loss_terms
@@ -17,8 +17,7 @@ from whenabouts.methods.s4tlg.perturb import Perturbation, compressed
 
 
 def semi(data, **changes):
-    given = {f"method.{key}": value for key, value in changes.items()}
-    return list(untrained_stages(job("s4tlg", data) | {"model.name": "regression"} | given))[-1]
+    return semi_stage(job("s4tlg", data) | {"model.name": "regression"}, **changes)
 
 
 @pytest.mark.parametrize(
@@ -115,10 +114,7 @@ def test_the_teacher_follows_the_student_and_has_no_gradient(momentum, data):
     ids=str,
 )
 def test_each_switch_changes_the_loss(switch, data):
-    def terms(stage):
-        return {name: term.item() for name, term in loss_terms(stage, stage, first_rows(stage)).items()}
-
-    assert terms(semi(data)) == terms(semi(data)) != terms(semi(data, **switch))
+    assert first_terms(semi(data)) == first_terms(semi(data)) != first_terms(semi(data, **switch))
 
 
 def teachers_labels(data, **changes):

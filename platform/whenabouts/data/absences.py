@@ -40,11 +40,11 @@ class Absences:
         return cls(rows, edge_A2.astype(np.int64), steps_A, complete_P)
 
     @classmethod
-    def none(cls, complete_P: Indices | None = None) -> Self:
+    def none(cls) -> Self:
         """Builds one with no absent row."""
         empty_A = np.zeros(0, dtype=np.int64)
         rows = Split.unlabelled(empty_A, empty_A)
-        return cls(rows, empty_A.reshape(0, 2), empty_A, empty_A if complete_P is None else complete_P)
+        return cls(rows, empty_A.reshape(0, 2), empty_A, empty_A)
 
     @property
     def pair_A(self) -> Indices:

@@ -15,6 +15,7 @@ from whenabouts.core.arrays import Indices
 from whenabouts.core.collectives import Shard
 from whenabouts.data.absences import pair_keys
 from whenabouts.data.batches import Batch, Inputs
+from whenabouts.data.corpus import Split, with_exact_spans
 from whenabouts.data.crops import rows_by_video
 from whenabouts.labellers.untimed.exclusion import crowding
 from whenabouts.labellers.untimed.labeller import UntimedLabeller
@@ -34,6 +35,20 @@ class Labels:
 
     label_N3: Tensor
     draw_NK2: Tensor
+
+    @classmethod
+    def exact(cls, train: Split, count: int) -> "Labels":
+        """Takes each exact span as its own label and as all its draws."""
+        label_N3 = with_exact_spans(torch.full((len(train), 3), torch.nan), train)
+        return cls(label_N3, train.span_N2[:, None].repeat(1, count, 1))
+
+    @classmethod
+    def of_first_worker(cls, task: Task, count: int, label: Callable[[], Tensor]) -> "Labels":
+        """Has one worker make the (N, 1 + count, 3) labels and draws, so that all crop alike whatever their CPUs."""
+        shard = Shard.of(0)
+        found_NK3 = label() if shard.rank == 0 else torch.zeros(len(task.train), 1 + count, 3)
+        found_NK3 = shard.sum(found_NK3.to(task.loader.device)).cpu()
+        return cls(found_NK3[:, 0], found_NK3[:, 1:, :2])
 
     def filled(self, other: "Labels") -> "Labels":
         """Returns these labels, with the other's in the rows that have none."""
@@ -88,12 +103,17 @@ def _taken(task: Task, known: Labels, pair_N: Indices) -> dict[int, Tensor]:
 
 def inferred(task: Task, known: Labels, guess: Labels) -> Labels:
     """Adds the untimed labeller's spans to the known ones, if the videos are crowded enough for it."""
-    span_N2, shard = known.label_N3[:, :2].where(known.draw_NK2[:, 0].isfinite(), torch.nan), Shard.of(0)
+    span_N2, count = known.label_N3[:, :2].where(known.draw_NK2[:, 0].isfinite(), torch.nan), known.draw_NK2.shape[1]
     if task.loader.blind or crowding(task.train, task.val, span_N2) < MIN_CROWDING:
         return known
-    found_NK3 = F.pad(torch.zeros_like(known.draw_NK2), (0, 1, 0, 1))
-    if shard.rank == 0:  # One worker labels, so that all crop alike whatever their CPUs.
+
+    def label() -> Tensor:
         labeller = UntimedLabeller(task.loader, task.train, task.val, span_N2, task.absences, guess.draw_NK2)
-        found_NK3 = labeller.labels_and_draws(known.draw_NK2.shape[1])
-    found_NK3 = shard.sum(found_NK3.to(task.loader.device)).cpu()
-    return known.filled(Labels(found_NK3[:, 0], found_NK3[:, 1:, :2]))
+        return labeller.labels_and_draws(count)
+
+    return known.filled(Labels.of_first_worker(task, count, label))
+
+
+def count_inferred(train: Split, draw_NK2: Tensor) -> int:
+    """Returns how many of the rows with no label have draws."""
+    return int(draw_NK2[train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())

@@ -5,9 +5,9 @@
 from collections import defaultdict
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from whenabouts.core.arrays import Indices
 from whenabouts.core.rows import Row
 from whenabouts.scoring.metrics import Floats, Scores, overlap
 from whenabouts.scoring.truth import Truth
@@ -55,16 +55,18 @@ class HiddenSpans:
     def _labelled(self, label_N3: Tensor) -> tuple[list[Row], Floats]:
         span_N12 = in_seconds(label_N3[:, None], self.rows)[..., :2]
         chosen = np.flatnonzero(self.is_hidden_N & np.isfinite(span_N12[:, 0, 0]))
-        return [self._hidden[index] for index in chosen], self._matched(span_N12)[chosen]
+        return [self._hidden[index] for index in chosen], self._matched(span_N12, chosen)[chosen]
 
-    def _matched(self, span_N12: Floats) -> Floats:
+    def _matched(self, span_N12: Floats, chosen: Indices) -> Floats:
         """Orders the pseudo-labels of rows that nothing tells apart, for the most overlap with the hidden spans."""
         alike = defaultdict[tuple[str, str], list[int]](list)
-        for index in np.flatnonzero(self.is_hidden_N & np.isfinite(span_N12[:, 0, 0])).tolist():
+        for index in chosen.tolist():
             if not (row := self.rows[index]).clip:
                 alike[row.video, row.query].append(index)
         matched_N12 = span_N12.copy()
         for rows in (each for each in alike.values() if len(each) > 1):
+            from scipy.optimize import linear_sum_assignment  # Few runs need it, and it is slow to import.
+
             true_R12 = np.array([[self._hidden[index].span] for index in rows])
             _, order_R = linear_sum_assignment(overlap(true_R12, span_N12[rows, 0]), maximize=True)
             matched_N12[rows] = span_N12[rows][order_R]

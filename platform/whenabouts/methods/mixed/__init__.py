@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import torch
 from pydantic import PositiveInt
 
-from whenabouts.core.collectives import Shard
 from whenabouts.core.strict_settings import Share
-from whenabouts.data.corpus import with_exact_spans
 from whenabouts.labellers.from_clicks import labels_and_draws
 from whenabouts.methods.base import Method, Stage, Task
 from whenabouts.methods.mixed.stages import StudentStage, TeacherStage
@@ -40,12 +38,14 @@ class Mixed(Method):
 
 
 def _labels_from_clicks(task: Task, count: int) -> Labels:
-    """Labels the rows that have a click or a clip. An exact span is its own label and all its draws."""
-    train, shard = task.train, Shard.of(0)
-    found_NK3 = torch.zeros(len(train), 1 + count, 3)
-    if train.partial_N.any() and shard.rank == 0:  # One worker labels, so that all crop alike whatever their CPUs.
-        found_NK3 = labels_and_draws(task.loader, train, task.val, count)
-    found_NK3 = shard.sum(found_NK3.to(task.loader.device)).cpu()
+    """Returns the exact spans, with labels for the rows that have a click or a clip."""
+    train = task.train
+    exact = Labels.exact(train, count)
+    if not train.partial_N.any():
+        return exact
+    found = Labels.of_first_worker(task, count, lambda: labels_and_draws(task.loader, train, task.val, count))
     is_partial_N1 = torch.from_numpy(train.partial_N[:, None])
-    label_N3 = with_exact_spans(found_NK3[:, 0].where(is_partial_N1, torch.nan), train)
-    return Labels(label_N3, found_NK3[:, 1:, :2].where(is_partial_N1[..., None], train.span_N2[:, None]))
+    return Labels(
+        found.label_N3.where(is_partial_N1, exact.label_N3),
+        found.draw_NK2.where(is_partial_N1[..., None], exact.draw_NK2),
+    )

@@ -13,7 +13,7 @@ from whenabouts.labellers.joint.chain import best_span
 from whenabouts.methods.base import Task
 from whenabouts.methods.set_likelihood import SetTargets
 from whenabouts.methods.supervised import SpanStage
-from whenabouts.methods.teacher_labels import Labels, guessed, inferred
+from whenabouts.methods.teacher_labels import Labels, count_inferred, guessed, inferred
 from whenabouts.models.evaluation import map_crops
 from whenabouts.models.pyramid import PyramidSettings
 from whenabouts.spans.distribution import SpanDistribution
@@ -31,7 +31,7 @@ class StudentStage(SpanStage):
 
     @property
     def inferred_rows(self) -> int:
-        return int(self.draw_NK2[self.task.train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())
+        return count_inferred(self.task.train, self.draw_NK2)
 
     def set_targets(self) -> SetTargets:
         likely_N = self.span_N2.cpu().mean(1)

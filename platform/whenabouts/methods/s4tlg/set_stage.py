@@ -19,7 +19,7 @@ from whenabouts.methods.s4tlg.settings import S4TLGSettings
 from whenabouts.methods.s4tlg.stage import SemiStage
 from whenabouts.methods.set_likelihood import SetTargets
 from whenabouts.methods.set_training import SetTraining
-from whenabouts.methods.teacher_labels import DRAWS, SELF_WEIGHT, Labels, guessed, inferred
+from whenabouts.methods.teacher_labels import DRAWS, SELF_WEIGHT, Labels, count_inferred, guessed, inferred
 from whenabouts.models.semi_markov import SemiMarkov
 
 WINDOWS = 4  # Of a crop, for Eq. 19. A batch often has one crop, which would have no negative.
@@ -33,7 +33,7 @@ class SetStage(SemiStage):
 
     def __init__(self, settings: S4TLGSettings, task: Task, model: SemiMarkov) -> None:
         super().__init__(settings, task, model)
-        self.exact = Labels(self.label_N3.clone(), task.train.span_N2[:, None].repeat(1, DRAWS, 1))
+        self.exact = Labels.exact(task.train, DRAWS)
         self.draw_NK2 = nn.Buffer(self.exact.draw_NK2.clone())
         self.trained_draws = nn.Buffer(torch.tensor(0))  # It stays 0 in a start that is kept.
         self.pair_P = np.unique(pair_keys(task.train.video_N, task.train.sentence_N))
@@ -56,25 +56,24 @@ class SetStage(SemiStage):
     def batches(self, rng: np.random.Generator) -> list[CropBatch]:
         """Needs the pseudo-labels, since a row is asked only of the crops that its span reaches into."""
         if self.lacks_labels:
-            self.before_epoch(0)
+            self._relabel(0)
+            self.sets = self._set_training()
         return self.sets.batches(rng)
 
     def before_epoch(self, epoch: int) -> None:
-        """Labels anew at the start and before epochs 2, 4, 8 and so on, since that takes as long as an epoch."""
-        if not self.has_teacher:
+        """Labels anew before epochs 2, 4, 8 and so on, since that takes as long as an epoch."""
+        if not (epoch and self.has_teacher):
             return
         if self.lacks_labels or (epoch > 1 and epoch.bit_count() == 1):
             self._relabel(epoch)
         label_N3 = self.label_N3.cpu().clone()
         if torch.allclose(label_N3, self.fitted_N3, 0, 0, equal_nan=True):  # Not after a restart, which loses the fit.
             return
-        self.sets = self._set_training()
-        if epoch:
-            span_N2, loader = label_N3[:, :2].where(self._is_trusted_N1(), torch.nan), self.task.loader
-            self.model.evidence.cpu().fit(loader.corpus, self.task.train, span_N2, blind=loader.blind)
-            self.model.evidence.to(loader.device)
-            self.fitted_N3 = label_N3
-            self.trained_draws.fill_(self.draw_NK2[self.task.train.label_N2[:, 0].isnan(), 0, 0].isfinite().sum())
+        self.sets, self.fitted_N3 = self._set_training(), label_N3
+        span_N2, loader = label_N3[:, :2].where(self._is_trusted_N1(), torch.nan), self.task.loader
+        self.model.evidence.cpu().fit(loader.corpus, self.task.train, span_N2, blind=loader.blind)
+        self.model.evidence.to(loader.device)
+        self.trained_draws.fill_(count_inferred(self.task.train, self.draw_NK2))
 
     def _teacher_view(self, epoch: int) -> Callable[[Batch], Inputs] | None:
         if self.settings.teacher_view == "clean":
